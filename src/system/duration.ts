@@ -1,0 +1,41 @@
+import prettyMs from 'pretty-ms';
+
+export const SECOND = 1000;
+export const MINUTE = 60 * SECOND;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
+
+const UNITS: [RegExp, number][] = [
+  [/^ms$/, 1],
+  [/^(s|secs?|seconds?)$/, SECOND],
+  [/^(m|mins?|minutes?)$/, MINUTE],
+  [/^(h|hrs?|hours?)$/, HOUR],
+  [/^(d|days?)$/, DAY],
+  [/^(w|weeks?)$/, 7 * DAY],
+];
+const PART = /(\d+(?:\.\d+)?) *([a-z]+) */gy;
+
+/** Reads `90s`, `2h` or `1h 30min` as milliseconds. A bare number or stray text is undefined, never a guess. */
+export function parseDuration(text: string): number | undefined {
+  const clean = text.trim().toLowerCase();
+  const parts = [...clean.matchAll(PART)];
+  if (parts.length === 0 || parts.map(([whole]) => whole).join('') !== clean) return undefined;
+  const total = parts.reduce(
+    (sum, [, amount, unit = '']) =>
+      sum + Number(amount) * (UNITS.find(([names]) => names.test(unit))?.[1] ?? Number.NaN),
+    0,
+  );
+  return Number.isFinite(total) ? total : undefined;
+}
+
+/** `4.1 s`, `12 m 5 s`, `3 d 2 h`. */
+export function formatDuration(ms: number): string {
+  const text = prettyMs(Math.max(0, Math.round(ms)), { unitCount: 2, secondsDecimalDigits: ms < MINUTE ? 1 : 0 });
+  return text.replace(/(\d)([a-z])/g, '$1 $2').replace(/\bm\b/, 'min');
+}
+
+/** Local time to the minute, such as `2027-01-02 04:17`. */
+export function formatTime(epochMs: number): string {
+  const local = epochMs - new Date(epochMs).getTimezoneOffset() * MINUTE;
+  return new Date(local).toISOString().slice(0, 16).replace('T', ' ');
+}

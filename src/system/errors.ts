@@ -1,0 +1,30 @@
+/** An error that we foresaw: it has a stable code, and where there is one, the next thing to do. */
+export class KnownError extends Error {
+  constructor(
+    readonly reason: string,
+    message: string,
+    readonly hint?: string,
+  ) {
+    super(message);
+    this.name = new.target.name;
+  }
+}
+
+/** We chose not to act, and changed nothing. */
+export class Refusal extends KnownError {}
+
+/** The command line or the config is wrong. Exit code 2. */
+export class UsageError extends KnownError {
+  constructor(message: string, hint?: string) {
+    super('usage', message, hint);
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The `code` of a system or SQLite error, such as `ENOENT` or `SQLITE_BUSY`. */
+export function codeOf(error: unknown): string | undefined {
+  return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
+}

@@ -1,0 +1,126 @@
+import { randomBytes } from 'node:crypto';
+import {
+  closeSync,
+  constants,
+  fchmodSync,
+  fstatSync,
+  fsyncSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statfsSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import prettyBytes from 'pretty-bytes';
+import { codeOf, KnownError, messageOf } from './errors.js';
+
+export const MIB = 1024 * 1024;
+
+/** Runs `use` on an open regular file. Undefined if the file is missing; a FIFO or a device is refused without blocking. */
+export function withFile<T>(path: string, use: (fd: number, size: number) => T): T | undefined {
+  const fd = unlessMissing(() => openSync(path, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOCTTY));
+  if (fd === undefined) return undefined;
+  try {
+    const stats = fstatSync(fd);
+    if (!stats.isFile()) throw new KnownError('not-a-file', `${path} is not a regular file.`);
+    return use(fd, stats.size);
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/** A whole file, or undefined if it is missing. Never use it on a database: closing it drops SQLite's locks. */
+export function readBytes(path: string, maxBytes: number = MIB): Buffer | undefined {
+  return withFile(path, (fd, size) => {
+    if (size > maxBytes) {
+      const limit = prettyBytes(maxBytes, { binary: true });
+      throw new KnownError(
+        'file-too-large',
+        `${path} is ${prettyBytes(size, { binary: true })}; the limit is ${limit}.`,
+      );
+    }
+    return readFileSync(fd);
+  });
+}
+
+/** UTF-8 text without its BOM. */
+export function readText(path: string, maxBytes?: number): string | undefined {
+  const bytes = readBytes(path, maxBytes);
+  return bytes && new TextDecoder().decode(bytes);
+}
+
+export function readJson(path: string, maxBytes?: number): unknown {
+  const text = readText(path, maxBytes);
+  try {
+    return text === undefined ? undefined : JSON.parse(text);
+  } catch (error) {
+    // V8 quotes the text around the mistake, and that may be a secret.
+    const position = /position \d+/.exec(messageOf(error));
+    throw new KnownError('file-malformed', `${path} is not valid JSON${position ? ` at ${position[0]}` : ''}.`);
+  }
+}
+
+/** After a crash or a full disk the file has its old content or its new one. A link at `path` is replaced, not followed. */
+export function writeAtomically(path: string, content: string | Uint8Array, mode: number = 0o600): void {
+  const draft = join(dirname(path), `.${basename(path)}.${randomBytes(4).toString('hex')}.draft`);
+  const fd = openSync(draft, 'wx', mode);
+  try {
+    fchmodSync(fd, mode);
+    writeFileSync(fd, content);
+    fsyncSync(fd);
+    renameSync(draft, path);
+  } catch (error) {
+    rmSync(draft, { force: true });
+    throw error;
+  } finally {
+    closeSync(fd);
+  }
+  syncToDisk(dirname(path));
+}
+
+/** Makes a file's content, or a folder's list of names, survive a power cut. */
+export function syncToDisk(path: string): void {
+  const fd = openSync(path, 'r');
+  try {
+    fsyncSync(fd);
+  } finally {
+    closeSync(fd);
+  }
+}
+
+export function makePrivateDir(path: string): string {
+  mkdirSync(path, { recursive: true, mode: 0o700 });
+  return path;
+}
+
+/** Sorted names; none if the folder is missing. */
+export function listDir(path: string): string[] {
+  return (unlessMissing(() => readdirSync(path)) ?? []).sort();
+}
+
+/** A value that changes whenever one of the files does. It opens nothing, so it is safe on a database. */
+export function stampOf(...paths: string[]): string {
+  return paths
+    .map((path) => statSync(path, { throwIfNoEntry: false }))
+    .map((stats) => (stats ? `${stats.ino}:${stats.size}:${stats.mtimeMs}` : '-'))
+    .join(' ');
+}
+
+export function freeBytes(path: string): number {
+  const { bavail, bsize } = statfsSync(path);
+  return bavail * bsize;
+}
+
+export function unlessMissing<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT' || codeOf(error) === 'ENOTDIR') return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,25 @@
+import { createRequire } from 'node:module';
+import type Koffi from 'koffi';
+
+type Library = ReturnType<typeof Koffi.load>;
+type NativeFunction = (...args: unknown[]) => number;
+
+const libraries = new Map<string, Library>();
+
+/** Loaded on first use, so that commands which call no C do not pay for it. */
+export function koffi(): typeof Koffi {
+  return createRequire(import.meta.url)('koffi');
+}
+
+/** Declares a C function that returns a number, by its prototype. It is looked up at the first call. */
+export function native(prototype: string, libraryName: string = 'libc.so.6'): NativeFunction {
+  let bound: NativeFunction | undefined;
+  return (...args) => {
+    if (!bound) {
+      const library = libraries.get(libraryName) ?? koffi().load(libraryName);
+      libraries.set(libraryName, library);
+      bound = library.func(prototype);
+    }
+    return bound(...args);
+  };
+}

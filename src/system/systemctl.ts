@@ -1,0 +1,46 @@
+import { type CommandResult, describeFailure, runCommand } from './command.js';
+import { MINUTE } from './duration.js';
+import { KnownError } from './errors.js';
+
+export type Scope = 'user' | 'system';
+
+export interface Unit {
+  scope: Scope;
+  name: string;
+}
+
+/** Throws with systemd's own words if the call fails. */
+export async function systemctl(scope: Scope, args: string[], timeoutMs: number = MINUTE): Promise<string> {
+  const result = await run(scope, args, timeoutMs);
+  if (result.code === 0) return result.stdout;
+  const denied = /access denied|authentication required/i.test(result.stderr);
+  throw new KnownError(
+    denied ? 'systemctl-denied' : 'systemctl-failed',
+    `systemctl --${scope} ${args.filter((arg) => arg !== '--').join(' ')} failed: ${describeFailure(result)}`,
+    denied ? 'Run `sudo hermes-upkeep install` to grant control of that one unit.' : undefined,
+  );
+}
+
+/** Undefined if that manager cannot be reached. A unit that does not exist has `LoadState` `not-found`. */
+export async function showUnit<Property extends string>(
+  { scope, name }: Unit,
+  properties: readonly Property[],
+): Promise<Record<Property, string> | undefined> {
+  const result = await run(scope, ['show', `--property=${properties.join(',')}`, '--', name], MINUTE).catch(() => {});
+  if (result?.code !== 0) return undefined;
+  const values = new Map(result.stdout.split('\n').map((line) => line.split(/=(.*)/s, 2) as [string, string]));
+  return Object.fromEntries(properties.map((key) => [key, values.get(key) ?? ''])) as Record<Property, string>;
+}
+
+/** Reads the `Environment` property, where systemd quotes each assignment that needs it. */
+export function parseUnitEnvironment(property: string): Map<string, string> {
+  const words = [...property.matchAll(/"((?:[^"\\]|\\.)*)"|(\S+)/g)];
+  const assignments = words.map(([, quoted, bare = '']) => quoted?.replace(/\\(.)/g, '$1') ?? bare);
+  return new Map(assignments.map((assignment) => assignment.split(/=(.*)/s, 2) as [string, string]));
+}
+
+function run(scope: Scope, args: string[], timeoutMs: number): Promise<CommandResult> {
+  // A system unit and a sudo shell have no XDG_RUNTIME_DIR, and so no way to the user's manager.
+  const env = { XDG_RUNTIME_DIR: process.env.XDG_RUNTIME_DIR ?? `/run/user/${process.getuid?.()}`, LC_ALL: 'C.UTF-8' };
+  return runCommand(['systemctl', `--${scope}`, '--no-ask-password', '--no-pager', ...args], { timeoutMs, env });
+}

@@ -1,0 +1,33 @@
+/** `48,213`. By hand because loading Intl's number data costs the daemon megabytes. */
+export function formatCount(count: number): string {
+  return String(count).replace(/\B(?=(\d{3})+$)/g, ',');
+}
+
+/** `1 message`, `48,213 messages`. */
+export function counted(count: number, noun: string, plural: string = `${noun}s`): string {
+  return `${formatCount(count)} ${count === 1 ? noun : plural}`;
+}
+
+/** At most `max` UTF-16 units, and never half a surrogate pair. */
+export function truncate(text: string, max: number): string {
+  return text.length <= max ? text : `${text.slice(0, max - 1).replace(/[\ud800-\udbff]$/, '')}…`;
+}
+
+/** Outside text on one line, so that it cannot pass for a line of ours. */
+export function oneLine(text: string, max: number = 300): string {
+  return truncate(text.replace(/\s+/g, ' ').trim(), max);
+}
+
+/** Replaces what could steer a terminal or reorder text. Tabs and newlines stay. */
+export function inert(text: string): string {
+  return text.replace(/(?![\t\n])[\p{Cc}\p{Cs}\u202a-\u202e\u2066-\u2069]/gu, '\ufffd');
+}
+
+/** A word as it must be typed in a shell, for commands that we suggest. */
+export function shellWord(word: string): string {
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+}
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
