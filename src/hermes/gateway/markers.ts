@@ -1,0 +1,49 @@
+import { existsSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { writeAtomically } from '../../system/files.js';
+import type { ProcessInfo } from '../../system/proc.js';
+import type { Profile } from '../home.js';
+import { readRecord } from './process.js';
+
+const PRINCIPAL = 'hermes-upkeep';
+const DRAIN = '.drain_request.json';
+const PLANNED_STOP = '.gateway-planned-stop.json';
+
+export interface DrainRequest {
+  isOurs: boolean;
+  principal?: string;
+}
+
+export function readDrainRequest(host: Profile): DrainRequest | undefined {
+  const path = join(host.dir, DRAIN);
+  if (!existsSync(path)) return undefined;
+  const principal = readRecord(path)?.principal;
+  return { isOurs: principal === PRINCIPAL, principal: typeof principal === 'string' ? principal : undefined };
+}
+
+/** Running turns finish and new ones are turned away. Someone else's request is left as it is. */
+export function requestDrain(host: Profile): void {
+  if (readDrainRequest(host)) return;
+  const requestedAt = new Date().toISOString();
+  const request = { action: 'drain', requested_at: requestedAt, principal: PRINCIPAL, suppress_notification: true };
+  writeAtomically(join(host.dir, DRAIN), JSON.stringify(request));
+}
+
+/** Makes the gateway exit as planned, with code 0. It starts to shut down at once, so the stop must follow. */
+export function markPlannedStop(host: Profile, { pid, startTicks }: ProcessInfo): void {
+  const marker = {
+    target_pid: pid,
+    target_start_time: startTicks,
+    stopper_pid: process.pid,
+    written_at: new Date().toISOString().replace('Z', '+00:00'),
+    principal: PRINCIPAL,
+  };
+  writeAtomically(join(host.dir, PLANNED_STOP), JSON.stringify(marker));
+}
+
+/** A drain request survives a restart, and would keep the next gateway draining for good. */
+export function removeOurMarkers(host: Profile): void {
+  for (const path of [join(host.dir, DRAIN), join(host.dir, PLANNED_STOP)]) {
+    if (readRecord(path)?.principal === PRINCIPAL) rmSync(path, { force: true });
+  }
+}

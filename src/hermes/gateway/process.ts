@@ -1,0 +1,93 @@
+import { join } from 'node:path';
+import { KnownError } from '../../system/errors.js';
+import { readJson } from '../../system/files.js';
+import { locksOn, type ProcessInfo, processInfo } from '../../system/proc.js';
+import { isRecord } from '../../system/text.js';
+import { DEFAULT_PROFILE, type Profile, profileAt } from '../home.js';
+
+export interface PlatformState {
+  name: string;
+  state: string;
+  errorCode?: string;
+  errorMessage?: string;
+  updatedAt: number;
+  writerPid?: number;
+}
+
+/** gateway_state.json. It outlives its writer, so it means something only beside `gatewayProcess`. */
+export interface GatewayState {
+  /** As the gateway sees itself, which differs from ours when it runs in a container. */
+  pid?: number;
+  state: string;
+  exitReason?: string;
+  activeAgents: number;
+  updatedAt: number;
+  platforms: PlatformState[];
+  servedProfiles: string[];
+}
+
+/** The profile whose gateway serves this one: itself, or the default profile where one gateway serves all. */
+export function gatewayHost(profile: Profile): Profile {
+  if (profile.name === DEFAULT_PROFILE || gatewayProcess(profile)) return profile;
+  const shared = profileAt(profile.root, DEFAULT_PROFILE);
+  return readGatewayState(shared)?.servedProfiles.includes(profile.name) ? shared : profile;
+}
+
+/** The gateway that is really running from this profile's folder. */
+export function gatewayProcess(host: Profile): ProcessInfo | undefined {
+  const record = readRecord(join(host.dir, 'gateway.pid'));
+  const named = typeof record?.pid === 'number' ? processInfo(record.pid) : undefined;
+  if (named && named.startTicks === record?.start_time) return named;
+  // From a container the pid file names a pid of another namespace, but the lock shows ours. Taking it would stop a start.
+  const lock = locksOn(join(host.dir, 'gateway.lock')).find(({ kind }) => kind === 'FLOCK');
+  return lock && processInfo(lock.pid);
+}
+
+export function readGatewayState(host: Profile): GatewayState | undefined {
+  const record = readRecord(join(host.dir, 'gateway_state.json'));
+  if (!record) return undefined;
+  const platforms = Object.entries(isRecord(record.platforms) ? record.platforms : {});
+  return {
+    pid: numberIn(record.pid),
+    state: textIn(record.gateway_state) ?? '',
+    exitReason: textIn(record.exit_reason),
+    activeAgents: numberIn(record.active_agents) ?? 0,
+    updatedAt: timeIn(record.updated_at),
+    platforms: platforms.flatMap(([name, entry]) => (isRecord(entry) ? [platformState(name, entry)] : [])),
+    servedProfiles: Array.isArray(record.served_profiles) ? record.served_profiles.map(String) : [],
+  };
+}
+
+/** One of the gateway's JSON files. Some are written in place, so a half-written one counts as not there yet. */
+export function readRecord(path: string): Record<string, unknown> | undefined {
+  try {
+    const value = readJson(path);
+    return isRecord(value) ? value : undefined;
+  } catch (error) {
+    if (error instanceof KnownError && error.reason === 'file-malformed') return undefined;
+    throw error;
+  }
+}
+
+function platformState(name: string, entry: Record<string, unknown>): PlatformState {
+  return {
+    name,
+    state: textIn(entry.state) ?? '',
+    errorCode: textIn(entry.error_code),
+    errorMessage: textIn(entry.error_message),
+    updatedAt: timeIn(entry.updated_at),
+    writerPid: numberIn(entry.writer_pid),
+  };
+}
+
+function textIn(value: unknown): string | undefined {
+  return typeof value === 'string' ? value : undefined;
+}
+
+function numberIn(value: unknown): number | undefined {
+  return typeof value === 'number' ? value : undefined;
+}
+
+function timeIn(value: unknown): number {
+  return Date.parse(textIn(value) ?? '') || 0;
+}

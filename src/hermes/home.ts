@@ -1,0 +1,37 @@
+import { statSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { listDir } from '../system/files.js';
+
+export interface Profile {
+  name: string;
+  /** The profile's own HERMES_HOME. */
+  dir: string;
+  /** The default profile's folder, which also holds what all profiles share. */
+  root: string;
+}
+
+export const DEFAULT_PROFILE = 'default';
+const PROFILE_NAME = /^[a-z0-9][a-z0-9_-]{0,63}$/;
+
+export function profileAt(root: string, name: string): Profile {
+  return { name, root, dir: name === DEFAULT_PROFILE ? root : join(root, 'profiles', name) };
+}
+
+/** The profile that a HERMES_HOME stands for. Hermes takes a folder whose parent is `profiles` as a named one. */
+export function profileOfHome(dir: string): Profile {
+  const isNamed = basename(dirname(dir)) === 'profiles' && PROFILE_NAME.test(basename(dir));
+  return isNamed ? profileAt(dirname(dirname(dir)), basename(dir)) : profileAt(dir, DEFAULT_PROFILE);
+}
+
+/** The default profile first. */
+export function listProfiles(root: string): Profile[] {
+  const named = listDir(join(root, 'profiles'))
+    .filter((name) => name !== DEFAULT_PROFILE && PROFILE_NAME.test(name))
+    .map((name) => profileAt(root, name))
+    .filter(({ dir }) => statSync(dir, { throwIfNoEntry: false })?.isDirectory());
+  return [profileAt(root, DEFAULT_PROFILE), ...named];
+}
+
+export function stateDbPath({ dir }: Profile): string {
+  return join(dir, 'state.db');
+}
