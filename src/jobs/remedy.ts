@@ -1,0 +1,80 @@
+import type { Profile } from '../hermes/home.js';
+import type { LookContext } from './job.js';
+
+/** Something that changes the world. The daemon and typed commands apply it the same way, under one lock. */
+export interface Remedy<Settings = unknown> {
+  /** A lower-case verb or noun: `repair`, `restart`, `reset`, `park`. */
+  action: string;
+  /** What it acts on. The budget is counted per profile, action and target. */
+  target: string;
+  budget: Budget;
+  /** The steps in plain words, for `--dry-run`. */
+  plan: string[];
+  /** Changes nothing of Hermes's, so it goes on during a pause and under the global `observe_only`. */
+  harmless?: boolean;
+  /**
+   * Confirms that it is still needed, calls `begin`, acts, and reads back. A thrown `Refusal` gives the outcome
+   * `refused` and any other error `failed`. After either the daemon alerts once, and waits longer before each new try.
+   */
+  apply(context: ActionContext<Settings>): Promise<ActionResult>;
+}
+
+export interface Budget {
+  max: number;
+  windowMs: number;
+}
+
+export interface ActionContext<Settings = unknown> extends LookContext<Settings> {
+  /**
+   * Writes the intent down; call it before the first change. The first call throws a `Refusal` if the budget is spent,
+   * and otherwise counts against it. Later calls replace `data`, which is JSON without secrets.
+   */
+  begin(data?: unknown): void;
+  /**
+   * Drains and stops the gateway, runs `work`, and whatever happens starts it again and sees it up and storing.
+   * If none is running, it just runs `work`. It throws a `Refusal` if the gateway stays busy or cannot be controlled.
+   * A start that fails does not throw: it sets `trouble`, and the runner turns the action's outcome to `failed`.
+   */
+  whileStopped<Value>(work: () => Promise<Value>, options?: StopOptions): Promise<Stopped<Value>>;
+}
+
+export interface StopOptions {
+  /** Whose gateway. Default: the context's profile. */
+  profile?: Profile;
+  /** False cuts running turns short. Only for a gateway that is wedged, or whose writes are failing. */
+  drain?: boolean;
+  /** Start it even if it was not running. Never for a gateway that the operator stopped. */
+  startIfDown?: boolean;
+}
+
+export interface Stopped<Value> {
+  value: Value;
+  wasRunning: boolean;
+  downMs: number;
+  trouble?: string;
+}
+
+/** What `begin` wrote down. */
+export interface Intent {
+  action: string;
+  target: string;
+  data: unknown;
+}
+
+export interface ActionResult {
+  outcome: 'done' | 'unneeded' | 'refused' | 'failed';
+  /** A stable code, for `refused` and `failed`. */
+  reason?: string;
+  /** A few lower-case words: `search index repaired`. */
+  title: string;
+  /** What happened and what was done. The runner adds the gateway's downtime and the budget. */
+  lines: string[];
+  /** What the operator must do. Without one, the alert for `done` ends in "Nothing to do." */
+  hint?: string;
+  /** The cause is still there, as with a parked card, so the incident stays open. */
+  leavesOpen?: boolean;
+  /** Routine work: for the journal and the audit trail, not for Telegram. */
+  quiet?: boolean;
+  /** Fields for the command's `--json` and the audit trail. */
+  details?: Record<string, unknown>;
+}

@@ -1,0 +1,76 @@
+import * as z from 'zod';
+import { parseDuration } from '../system/duration.js';
+
+/** `90s`, `2h`, `1h30m` in the file; milliseconds in the code. Give a default with `.prefault('10m')`. */
+export const duration = z
+  .string({ error: 'Expected a length of time with its unit, such as 90s, 10m or 2h' })
+  .transform((text, context) => {
+    const ms = parseDuration(text);
+    if (ms === undefined) context.addIssue('Expected a length of time with its unit, such as 90s, 10m or 2h');
+    return ms ?? z.NEVER;
+  });
+
+/** A list is run as it stands. A string is the operator's own shell line. */
+export const command = z
+  .union([z.string().trim().min(1), z.array(z.coerce.string<string>()).min(1)], {
+    error: 'Expected a command line, or a list of its words',
+  })
+  .transform((value) => (typeof value === 'string' ? ['/bin/sh', '-c', value] : value));
+
+/** One of a few words, in any letter case. */
+export function choice<const Words extends readonly [string, ...string[]]>(
+  words: Words,
+): z.ZodType<Words[number], unknown> {
+  return z.preprocess((value) => (typeof value === 'string' ? value.trim().toLowerCase() : value), z.enum(words));
+}
+
+export const httpUrl = z.url({ protocol: /^https?$/, error: 'Expected an http or https URL' });
+
+const controlOverride = {
+  unit: z
+    .string()
+    .regex(/^[\w@.:\\][\w@.:\\-]*$/, 'Expected the name of a systemd unit')
+    .optional(),
+  scope: choice(['user', 'system']).optional(),
+  stop_command: command.optional(),
+  start_command: command.optional(),
+};
+
+function hasBothCommandsOrNeither(control: { stop_command?: unknown; start_command?: unknown }): boolean {
+  return !control.stop_command === !control.start_command;
+}
+
+const BOTH_COMMANDS = 'stop_command and start_command must be given together';
+
+/** The top-level settings that every job may read. */
+export const sharedSettings = z.object({
+  gateway: z
+    .strictObject({
+      ...controlOverride,
+      profiles: z
+        .record(z.string(), z.strictObject(controlOverride).refine(hasBothCommandsOrNeither, BOTH_COMMANDS))
+        .default({}),
+      drain_timeout: duration.prefault('5m'),
+      start_timeout: duration.prefault('3m'),
+    })
+    .refine(hasBothCommandsOrNeither, BOTH_COMMANDS)
+    .prefault({}),
+  telegram: z
+    .strictObject({
+      api_url: httpUrl.optional(),
+      chat_id: z.union([z.int(), z.string().regex(/^(-?\d+|@\w+)$/)], { error: 'Expected a chat id' }).optional(),
+      thread_id: z.coerce.number<number>().int().positive().optional(),
+    })
+    .prefault({}),
+  timezone: z.string().refine(isTimeZone, 'Expected a time zone such as Europe/Berlin').optional(),
+});
+
+export type SharedSettings = z.output<typeof sharedSettings>;
+
+function isTimeZone(timeZone: string): boolean {
+  try {
+    return Boolean(new Intl.DateTimeFormat('en', { timeZone }));
+  } catch {
+    return false;
+  }
+}
