@@ -1,0 +1,99 @@
+import { createHash } from 'node:crypto';
+import { join } from 'node:path';
+import { KnownError } from '../../system/errors.js';
+import { MIB, readJson, stampOf } from '../../system/files.js';
+import { isRecord, truncate } from '../../system/text.js';
+import type { Profile } from '../home.js';
+
+/** An entry of jobs.json. Times are epoch milliseconds. */
+export interface CronJob {
+  id: string;
+  /** Outside text, and not unique. */
+  name: string;
+  /** Whether the scheduler will fire it. */
+  enabled: boolean;
+  /** `once`, `interval` or `cron`. */
+  scheduleKind?: string;
+  /** Runs a script and no model. */
+  scriptOnly: boolean;
+  /** The model that the job asks for in place of the profile's. */
+  model?: string;
+  /** Changes when the job's task, model or tools do. */
+  definition: string;
+  nextRunAt?: number;
+  /** When the last run ended. */
+  lastRunAt?: number;
+  /** Set if the last run failed. A failed delivery is no failed run. */
+  lastError?: string;
+  /** Failed runs in a row, on versions of Hermes that count them. */
+  failureStreak?: number;
+  pausedAt?: number;
+}
+
+const MAX_FILE_BYTES = 16 * MIB;
+const MAX_ERROR_LENGTH = 2000;
+const DEFINING_FIELDS = [
+  'prompt',
+  'script',
+  'no_agent',
+  'skills',
+  'model',
+  'provider',
+  'base_url',
+  'context_from',
+  'enabled_toolsets',
+  'workdir',
+];
+
+const cache = new Map<string, { stamp: string; jobs: CronJob[] }>();
+
+export function cronJobsPath({ dir }: Profile): string {
+  return join(dir, 'cron', 'jobs.json');
+}
+
+/** While the file is unchanged this costs one `stat` and returns the same array. An unreadable file throws. */
+export function readCronJobs(profile: Profile): readonly CronJob[] {
+  const path = cronJobsPath(profile);
+  const stamp = stampOf(path);
+  const known = cache.get(path);
+  if (known?.stamp === stamp) return known.jobs;
+  const jobs = entriesIn(path).flatMap((entry) => (isRecord(entry) && text(entry.id) ? [cronJob(entry)] : []));
+  cache.set(path, { stamp, jobs });
+  return jobs;
+}
+
+function entriesIn(path: string): unknown[] {
+  const content = readJson(path, MAX_FILE_BYTES) ?? [];
+  // Hermes also takes a bare list.
+  const entries = isRecord(content) ? (content.jobs ?? []) : content;
+  if (!Array.isArray(entries)) throw new KnownError('file-malformed', `${path} holds no list of jobs.`);
+  return entries;
+}
+
+function cronJob(entry: Record<string, unknown>): CronJob {
+  const id = String(entry.id);
+  const failed = entry.last_status === 'error' || entry.last_status === 'blocked_config';
+  const definition = JSON.stringify(DEFINING_FIELDS.map((field) => entry[field]));
+  return {
+    id,
+    name: text(entry.name) ?? id,
+    enabled: entry.enabled === undefined || Boolean(entry.enabled),
+    scheduleKind: isRecord(entry.schedule) ? text(entry.schedule.kind) : undefined,
+    scriptOnly: Boolean(entry.no_agent),
+    model: text(entry.model),
+    definition: createHash('sha256').update(definition).digest('base64url').slice(0, 12),
+    nextRunAt: time(entry.next_run_at),
+    lastRunAt: time(entry.last_run_at),
+    lastError: failed ? truncate(text(entry.last_error) ?? 'No error was recorded.', MAX_ERROR_LENGTH) : undefined,
+    failureStreak: typeof entry.failure_streak === 'number' ? entry.failure_streak : undefined,
+    pausedAt: time(entry.paused_at),
+  };
+}
+
+function text(value: unknown): string | undefined {
+  return typeof value === 'string' && value.trim() ? value : undefined;
+}
+
+function time(value: unknown): number | undefined {
+  return Date.parse(text(value) ?? '') || undefined;
+}
