@@ -1,0 +1,125 @@
+import { isUtf8 } from 'node:buffer';
+import { join } from 'node:path';
+import { codeOf, KnownError } from '../../system/errors.js';
+import { readBytes, stampOf } from '../../system/files.js';
+import { environment } from '../../system/proc.js';
+import { isRecord } from '../../system/text.js';
+import { gatewayHost, gatewayProcess } from '../gateway/process.js';
+import type { Profile } from '../home.js';
+import { type HermesConfig, parseConfig } from './parse.js';
+import { isTruthy } from './scalars.js';
+
+export type { HermesConfig };
+
+/** `a.b.c`, or its parts where a key holds a dot. A number is a place in a list. */
+export type ConfigPath = string | readonly (string | number)[];
+
+export const SYSTEM_MANAGED_DIR = '/etc/hermes';
+
+const cache = new Map<string, { stamp: string; result: HermesConfig | KnownError }>();
+
+/**
+ * What the profile sets, with the managed layer on top; Hermes's defaults are not filled in, and `${NAME}` stays as it
+ * is. It throws `config-malformed` where Hermes would fall back to its defaults. The result is shared: do not change it.
+ */
+export function readHermesConfig(profile: Profile): HermesConfig {
+  return effectiveConfig(readConfigFile(configPath(profile)), readManagedConfig(profile));
+}
+
+export function effectiveConfig(own: HermesConfig, managed: HermesConfig): HermesConfig {
+  return merge(withCurrentNames(own), withCurrentNames(managed));
+}
+
+export function configPath({ dir }: Profile): string {
+  return join(dir, 'config.yaml');
+}
+
+/** The folder whose config.yaml and .env overrule the profile's: the running gateway's, else the one a shell would get. */
+export function managedDir(profile: Profile): string {
+  const gateway = gatewayProcess(gatewayHost(profile));
+  const named = (gateway && environment(gateway.pid)?.get('HERMES_MANAGED_DIR')) ?? process.env.HERMES_MANAGED_DIR;
+  return named?.trim() || SYSTEM_MANAGED_DIR;
+}
+
+/** Hermes ignores a managed file that it cannot read. */
+export function readManagedConfig(profile: Profile): HermesConfig {
+  try {
+    return readConfigFile(join(managedDir(profile), 'config.yaml'));
+  } catch (error) {
+    if (codeOf(error) === 'EACCES' || (error instanceof KnownError && error.reason === 'config-malformed')) return {};
+    throw error;
+  }
+}
+
+/** One file as it stands, and empty if it is missing. An unchanged file costs one `stat`. */
+export function readConfigFile(path: string): HermesConfig {
+  const stamp = stampOf(path);
+  let entry = cache.get(path);
+  if (entry?.stamp !== stamp) {
+    entry = { stamp, result: parseFile(path) };
+    cache.set(path, entry);
+  }
+  if (entry.result instanceof KnownError) throw entry.result;
+  return entry.result;
+}
+
+/** With its BOM, so that an edit keeps every byte. */
+export function readConfigText(path: string): string | undefined {
+  const bytes = readBytes(path);
+  if (bytes && !isUtf8(bytes)) throw new KnownError('config-malformed', `${path} does not parse: it is not UTF-8.`);
+  return bytes?.toString();
+}
+
+export function valueAt(config: unknown, path: ConfigPath): unknown {
+  return partsOf(path).reduce<unknown>(
+    (parent, key) =>
+      typeof parent === 'object' && parent !== null && Object.hasOwn(parent, key)
+        ? Reflect.get(parent, key)
+        : undefined,
+    config,
+  );
+}
+
+export function partsOf(path: ConfigPath): readonly (string | number)[] {
+  return typeof path === 'string' ? path.split('.') : path;
+}
+
+/** Fills in `${NAME}` as Hermes does: a name that is not set stays as it is. */
+export function expandReferences(text: string, lookUp: (name: string) => string | undefined): string {
+  return text.replace(/\$\{([^}]+)\}/g, (reference, name: string) => lookUp(name) ?? reference);
+}
+
+function parseFile(path: string): HermesConfig | KnownError {
+  try {
+    const text = readConfigText(path);
+    return text ? parseConfig(text, path).config : {};
+  } catch (error) {
+    if (error instanceof KnownError) return error;
+    throw error;
+  }
+}
+
+function merge(base: HermesConfig, over: HermesConfig): HermesConfig {
+  const entries = Object.entries(over).map(([key, value]) => {
+    const below = valueAt(base, [key]);
+    if (!isRecord(below)) return [key, value];
+    return [key, isRecord(value) ? merge(below, value) : (value ?? below)];
+  });
+  return { ...base, ...Object.fromEntries(entries) };
+}
+
+/** Hermes still reads the older places of a few keys. */
+function withCurrentNames(config: HermesConfig): HermesConfig {
+  const model = isRecord(config.model) ? config.model : { default: config.model };
+  const found = Object.entries({
+    default: [model.default, model.model, model.name],
+    provider: [model.provider, config.provider],
+    base_url: [model.base_url, config.base_url, config.api_base, model.api_base],
+    context_length: [model.context_length, config.context_length],
+  }).flatMap(([key, candidates]) => (candidates.some(isTruthy) ? [[key, candidates.find(isTruthy)]] : []));
+  const maxTurns = valueAt(config, 'agent.max_turns') ?? config.max_turns;
+  return merge(config, {
+    ...(found.length > 0 && { model: Object.fromEntries(found) }),
+    ...(maxTurns !== undefined && { agent: { max_turns: maxTurns } }),
+  });
+}

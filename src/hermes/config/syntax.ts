@@ -1,0 +1,123 @@
+import { createRequire } from 'node:module';
+import type * as Yaml from 'yaml';
+
+/** A place where Hermes's parser gives up. It never quotes the text, which may hold a key. */
+export class YamlMistake extends Error {
+  constructor(
+    problem: string,
+    readonly offset: number,
+  ) {
+    super(problem);
+  }
+}
+
+export interface SyntaxTree {
+  /** Every scalar is still text. */
+  root: Yaml.ParsedNode | null;
+  /** Turns an offset of a node into an offset of the text that was given. */
+  place(offset: number): number;
+}
+
+const PROBLEMS: Partial<Record<Yaml.ErrorCode, string>> = {
+  BAD_DQ_ESCAPE: 'a backslash between double quotes starts no known escape',
+  BAD_INDENT: 'the indentation is wrong, or a bracket is not closed',
+  BAD_SCALAR_START: 'a value that starts with this character needs quotes',
+  BLOCK_AS_IMPLICIT_KEY: 'the indentation is wrong, or a value that holds ": " needs quotes',
+  MISSING_CHAR: 'a quote, bracket, comma or colon is missing',
+  MULTILINE_IMPLICIT_KEY: 'a colon is missing, or the indentation is wrong',
+  MULTIPLE_DOCS: 'a second document starts',
+  TAB_AS_INDENT: 'a tab is used for indentation',
+};
+const UNPRINTABLE = /(?![\t\n\r\u0085])[\p{Cc}\ufffe\uffff]/u;
+const QUOTED = /^(?:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*')/s;
+const MAX_UNINDENTED = 100;
+
+/** Loaded on first use: it costs the daemon megabytes. */
+export function yaml(): typeof Yaml {
+  return createRequire(import.meta.url)('yaml');
+}
+
+/** Accepts what libyaml, Hermes's parser, accepts, which is both more and less than the YAML standard allows. */
+export function parseSyntax(original: string): SyntaxTree {
+  const unprintable = original.search(UNPRINTABLE);
+  if (unprintable >= 0) throw new YamlMistake('there is a control character', unprintable);
+  let text = original.replace(/\r(?!\n)/g, '\n');
+  const paddings: { at: number; length: number }[] = [];
+  const place = (offset: number): number =>
+    paddings.reduceRight((rest, { at, length }) => (rest > at ? Math.max(at, rest - length) : rest), offset);
+
+  // libyaml does not care how the lines inside brackets and quotes are indented, so indent them for the library.
+  for (let round = 0, span = unindentedSpan(text); span; round++, span = unindentedSpan(text)) {
+    if (round === MAX_UNINDENTED) break;
+    const padding = ' '.repeat(span.start - text.lastIndexOf('\n', span.start));
+    const inner = text.slice(span.start, span.end);
+    for (const { index } of [...inner.matchAll(/\n/g)].reverse()) {
+      paddings.push({ at: span.start + index + 1, length: padding.length });
+    }
+    text = text.slice(0, span.start) + inner.replaceAll('\n', `\n${padding}`) + text.slice(span.end);
+  }
+
+  const tab = leadingTab(text);
+  if (tab !== undefined) throw new YamlMistake('a tab is used for indentation', place(tab));
+  const options = { schema: 'failsafe', uniqueKeys: false, prettyErrors: false, keepSourceTokens: true };
+  const { contents, errors } = yaml().parseDocument(text, options);
+  const error = errors.find(({ message }) => !message.startsWith('Comments must be separated'));
+  if (error) throw new YamlMistake(PROBLEMS[error.code] ?? 'the syntax is wrong', place(error.pos[0]));
+  return { root: contents, place };
+}
+
+interface Token {
+  type: string | null;
+  source: string;
+  offset: number;
+  /** How many brackets are open after it. */
+  depth: number;
+}
+
+function* tokensOf(text: string): Generator<Token> {
+  const { CST, Lexer } = yaml();
+  let offset = 0;
+  let depth = 0;
+  let isScalar = false;
+  for (const source of new Lexer().lex(text)) {
+    const type: string | null = isScalar ? 'text' : CST.tokenType(source);
+    isScalar = type === 'scalar';
+    if (type === 'flow-map-start' || type === 'flow-seq-start') depth++;
+    if (type === 'flow-map-end' || type === 'flow-seq-end') depth--;
+    yield { type, source, offset, depth };
+    if (type !== 'scalar' && type !== 'doc-mode' && type !== 'flow-error-end') offset += source.length;
+  }
+}
+
+/** The first quoted or bracketed value that the library cuts short although it is closed further down. */
+function unindentedSpan(text: string): { start: number; end: number } | undefined {
+  let start = 0;
+  let wasOpen = false;
+  for (const { type, source, offset, depth } of tokensOf(text)) {
+    if (!wasOpen) start = offset;
+    wasOpen = depth > 0;
+    const isCutQuote = type?.endsWith('quoted-scalar') && QUOTED.exec(source)?.[0] !== source;
+    if (type !== 'flow-error-end' && !isCutQuote) continue;
+    const rest = text.slice(start);
+    const length = wasOpen ? bracketedLength(rest) : QUOTED.exec(rest)?.[0].length;
+    return length ? { start, end: start + length } : undefined;
+  }
+  return undefined;
+}
+
+function bracketedLength(text: string): number | undefined {
+  for (const { type, offset, depth } of tokensOf(text)) {
+    if (depth === 0 && type !== 'doc-mode') return offset + 1;
+  }
+  return undefined;
+}
+
+/** libyaml rejects a tab at the start of any line outside brackets, even of a blank line or a comment. */
+function leadingTab(text: string): number | undefined {
+  if (!text.includes('\t')) return undefined;
+  for (const { type, source, offset, depth } of tokensOf(text)) {
+    if (type !== 'space' || depth > 0 || !source.startsWith('\t')) continue;
+    if (/^(?:- *)?$/.test(text.slice(text.lastIndexOf('\n', offset) + 1, offset).trimStart())) return offset;
+  }
+  return undefined;
+}
