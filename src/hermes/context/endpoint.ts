@@ -1,0 +1,96 @@
+import { expandReferences, type HermesConfig, valueAt } from '../config/read.js';
+import { isLocalAddress } from './local-address.js';
+import { findProvider, type KeyPath, listProviders, type TextReader } from './providers.js';
+
+/** Where Hermes sends the requests for one model. */
+export interface ModelEndpoint {
+  /** Empty if the config names none. */
+  model: string;
+  /** As configured, in lower case; `auto` if it is not. */
+  provider: string;
+  /** With no slash at its end. Absent where Hermes uses a cloud provider's built-in address. Show only its host. */
+  baseUrl?: string;
+  /** On this machine or on the operator's own network. */
+  isLocal: boolean;
+  /** The parts of the config that may hold its `api_key` or `key_env`, strongest first. */
+  keySections: KeyPath[];
+}
+
+/** Looks up a variable of the profile's environment. */
+export type Variables = (name: string) => string | undefined;
+
+export const SUMMARIZER: KeyPath = ['auxiliary', 'compression'];
+
+const CUSTOM = /^(auto|custom|ollama|local|vllm|llama[-.]?cpp)$/;
+const LM_STUDIO = /^lm[-_]?studio$/;
+const LM_STUDIO_ADDRESS = 'http://127.0.0.1:1234';
+/** These go to the cloud whatever is left in `base_url` from an earlier provider. */
+const FIXED_ADDRESS =
+  /^(openrouter|nous|openai-codex|copilot-acp|bedrock|vertex|moa|anthropic|claude(-code)?|[a-z]+-oauth)$/;
+
+/** The model that a profile's chats, cards and cron jobs use, unless one of them names its own. */
+export function mainEndpoint(config: HermesConfig, variables: Variables): ModelEndpoint {
+  const textAt = textReader(config, variables);
+  const provider = textAt(['model', 'provider']) || variables('HERMES_INFERENCE_PROVIDER')?.trim() || 'auto';
+  return resolve(config, variables, { provider, model: textAt(['model', 'default']), section: ['model'] });
+}
+
+/** The model that writes the summary when a session is compacted. By default it is the main one. */
+export function summarizerEndpoint(config: HermesConfig, variables: Variables): ModelEndpoint {
+  const main = mainEndpoint(config, variables);
+  const textAt = textReader(config, variables);
+  const [provider, model, baseUrl, key] = ['provider', 'model', 'base_url', 'api_key'].map((name) =>
+    textAt([...SUMMARIZER, name]).replace(/^auto$/i, ''),
+  );
+  // An address counts only beside a provider or a key.
+  if (baseUrl && (provider || key || textAt([...SUMMARIZER, 'key_env']))) {
+    return endpointAt(baseUrl, {
+      provider: provider || 'custom',
+      model: model || main.model,
+      keySections: [SUMMARIZER],
+    });
+  }
+  if (provider && ![main.provider, 'main'].includes(provider.toLowerCase())) {
+    const own = resolve(config, variables, { provider, model: model ?? '', section: SUMMARIZER });
+    if (own.baseUrl || !CUSTOM.test(own.provider)) return { ...own, model: model || own.model || main.model };
+  }
+  // Hermes drops a name like `google/gemini` when it falls back to a server whose own model is not named so.
+  const isForeign = !provider && model?.includes('/') && !main.model.includes('/');
+  return { ...main, model: model && !isForeign ? model : main.model };
+}
+
+export function textReader(config: HermesConfig, variables: Variables): TextReader {
+  return (path) => {
+    const value = valueAt(config, path);
+    return typeof value === 'string' ? expandReferences(value, variables).trim() : '';
+  };
+}
+
+function resolve(
+  config: HermesConfig,
+  variables: Variables,
+  choice: { provider: string; model: string; section: KeyPath },
+): ModelEndpoint {
+  const textAt = textReader(config, variables);
+  const { model, section } = choice;
+  const provider = choice.provider.toLowerCase();
+  if (FIXED_ADDRESS.test(provider)) return { model, provider, isLocal: false, keySections: [] };
+
+  const entries = listProviders(config, textAt);
+  const named = provider === 'auto' ? undefined : findProvider(entries, provider);
+  if (named) return endpointAt(named.baseUrl, { provider, model: named.model || model, keySections: [named.path] });
+
+  let address = textAt([...section, 'base_url']);
+  if (CUSTOM.test(provider)) address = variables('CUSTOM_BASE_URL')?.trim() || address;
+  if (LM_STUDIO.test(provider)) {
+    const given = address || variables('LM_BASE_URL')?.trim() || LM_STUDIO_ADDRESS;
+    address = `${given.replace(/(\/api)?(\/v1)?\/*$/, '')}/v1`;
+  }
+  const sameServer = entries.filter(({ baseUrl }) => baseUrl === address.replace(/\/+$/, ''));
+  return endpointAt(address, { provider, model, keySections: [...sameServer.map(({ path }) => path), section] });
+}
+
+function endpointAt(address: string, rest: Omit<ModelEndpoint, 'baseUrl' | 'isLocal'>): ModelEndpoint {
+  if (!/^https?:\/\//i.test(address) || !URL.canParse(address)) return { ...rest, isLocal: false };
+  return { ...rest, baseUrl: address.replace(/\/+$/, ''), isLocal: isLocalAddress(address) };
+}
