@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { inspect } from 'node:util';
 import { REDACTED, rememberSecret } from './redact.js';
 
@@ -8,6 +9,21 @@ export class Secret {
   constructor(value: string) {
     this.#value = value;
     rememberSecret(value);
+  }
+
+  /** From a file, a pipe or a store, where `echo` and editors leave a final newline. Undefined if that is all there is. */
+  static fromText(text: string | null | undefined): Secret | undefined {
+    const value = text?.trim();
+    return value ? new Secret(value) : undefined;
+  }
+
+  /** The form in which Hermes's auth.json names a key. */
+  get fingerprint(): string {
+    return `sha256:${createHash('sha256').update(this.#value).digest('hex').slice(0, 16)}`;
+  }
+
+  equals(other: Secret | undefined): boolean {
+    return this.#value === other?.reveal();
   }
 
   reveal(): string {

@@ -1,0 +1,59 @@
+import { join } from 'node:path';
+import { readBytes, stampOf } from '../system/files.js';
+import { type EnvStatement, parseDotenv } from './dotenv-syntax.js';
+import type { Profile } from './home.js';
+
+/** Where an administrator pins settings and keys for every Hermes on the machine. */
+export const POLICY_DIR = '/etc/hermes';
+
+const VARIABLE = /\$\{([^}:]{0,256})(?::-([^}]{0,4096}))?\}/g;
+/** The most that Linux passes to a program in one variable. */
+const MAX_VALUE_LENGTH = 128 * 1024;
+const cache = new Map<string, { stamp: string; values: Map<string, string> }>();
+
+export function envPath({ dir }: Profile): string {
+  return join(dir, '.env');
+}
+
+/**
+ * What the profile's `.env` and the administrator's put into Hermes's environment. Keys that were moved to a store are
+ * not among them: `findKey` has those. An unchanged file costs a `stat`.
+ */
+export function readEnv(profile: Profile): ReadonlyMap<string, string> {
+  const paths = [envPath(profile), join(POLICY_DIR, '.env')];
+  const stamp = stampOf(...paths);
+  const cached = cache.get(profile.dir);
+  if (cached?.stamp === stamp) return cached.values;
+  const values = valuesOf(paths.flatMap((path) => parseDotenv(readEnvText(path) ?? '')));
+  cache.set(profile.dir, { stamp, values });
+  return values;
+}
+
+export function readEnvText(path: string): string | undefined {
+  const bytes = readBytes(path);
+  return bytes && decodeEnv(bytes);
+}
+
+/** Hermes drops a BOM and NULs, and reads the UTF-16 that Notepad saves. */
+export function decodeEnv(bytes: Uint8Array): string {
+  const encoding = bytes[0] === 0xff ? 'utf-16le' : bytes[0] === 0xfe ? 'utf-16be' : 'utf-8';
+  return new TextDecoder(encoding).decode(bytes).replaceAll('\0', '');
+}
+
+/** The names that a value refers to as `${NAME}`. */
+export function referencesIn(value: string): string[] {
+  return [...value.matchAll(VARIABLE)].map(([, name = '']) => name);
+}
+
+/** The last assignment wins, and `${NAME}` stands for an earlier one. */
+function valuesOf(statements: EnvStatement[]): Map<string, string> {
+  const values = new Map<string, string>();
+  for (const { name, value } of statements) {
+    if (name === undefined || value === undefined) continue;
+    const expand = (_: string, other: string, fallback = ''): string =>
+      values.get(other) ?? process.env[other] ?? fallback;
+    // A few lines that each repeat the one before would otherwise fill the memory.
+    values.set(name, value.replace(VARIABLE, expand).slice(0, MAX_VALUE_LENGTH));
+  }
+  return values;
+}

@@ -1,0 +1,68 @@
+import { createHash } from 'node:crypto';
+import { join } from 'node:path';
+import { readEnv } from '../hermes/dotenv.js';
+import { DEFAULT_PROFILE, type Profile } from '../hermes/home.js';
+import { listDir, readText, stampOf } from '../system/files.js';
+import { listUserKeys, readUserKey } from '../system/keyctl.js';
+import { isSecretVariable } from './detect.js';
+import { manifestPath, readManifest, type StoredKey } from './manifest.js';
+import { Secret } from './secret.js';
+import { openStore } from './stores/open.js';
+import { labelOf } from './stores/store.js';
+
+export const BOT_TOKEN = 'TELEGRAM_BOT_TOKEN';
+const HAND_MADE_NAME = /^telegram[-_]bot[-_]token$/i;
+
+const lastRead = new Map<string, { stamp: string; value: Secret }>();
+
+/** The bot token for our own alerts. It never comes from the environment, a `.env` or a config file. */
+export async function findAlertToken(stateDir: string): Promise<Secret | undefined> {
+  return fromOwnCredentials() ?? (await fromStores(stateDir)) ?? fromKeyring();
+}
+
+/** A key as the profile's gateway has it: from a store, or else from its `.env`. */
+export async function findKey(profile: Profile, name: string, stateDir: string): Promise<Secret | undefined> {
+  const manifest = readManifest(stateDir);
+  const keys = manifest?.root === profile.root ? manifest.keys : [];
+  const key = keys.find((stored) => stored.profile === profile.name && stored.name === name);
+  return (key && (await readStored(key, stateDir))) ?? Secret.fromText(readEnv(profile).get(name));
+}
+
+/** A digest that changes when one of the profile's keys does, in a store or in its `.env`. */
+export async function keysFingerprint(profile: Profile, stateDir: string): Promise<string> {
+  const digest = createHash('sha256');
+  const stored = readManifest(stateDir)?.keys.filter((key) => key.profile === profile.name) ?? [];
+  const plain = [...readEnv(profile)].filter(([name, value]) => isSecretVariable(name, value));
+  for (const name of [...new Set([...stored.map((key) => key.name), ...plain.map(([key]) => key)])].sort()) {
+    digest.update(`${name}=${(await findKey(profile, name, stateDir))?.fingerprint}\n`);
+  }
+  return digest.digest('hex').slice(0, 16);
+}
+
+function fromOwnCredentials(): Secret | undefined {
+  const dir = process.env.CREDENTIALS_DIRECTORY;
+  const name = dir && listDir(dir).find((file) => HAND_MADE_NAME.test(file));
+  return dir && name ? Secret.fromText(readText(join(dir, name))) : undefined;
+}
+
+async function fromStores(stateDir: string): Promise<Secret | undefined> {
+  const tokens = readManifest(stateDir)?.keys.filter(({ name }) => name === BOT_TOKEN) ?? [];
+  const token = tokens.find(({ profile }) => profile === DEFAULT_PROFILE) ?? tokens[0];
+  return token && readStored(token, stateDir);
+}
+
+function fromKeyring(): Secret | undefined {
+  const [, serial] = [...listUserKeys()].find(([name]) => HAND_MADE_NAME.test(name)) ?? [];
+  return serial === undefined ? undefined : Secret.fromText(readUserKey(serial));
+}
+
+/** A key that vanished is still known to a running daemon, which needs the bot token to say that it vanished. */
+async function readStored(key: StoredKey, stateDir: string): Promise<Secret | undefined> {
+  const stamp = stampOf(manifestPath(stateDir));
+  const last = lastRead.get(labelOf(key));
+  // Asking the desktop costs a process, and every change that we make rewrites the manifest.
+  if (key.store === 'desktop' && last?.stamp === stamp) return last.value;
+  const value = await (await openStore(key.store)).get(key).catch(() => undefined);
+  if (value) lastRead.set(labelOf(key), { stamp, value });
+  return value ?? last?.value;
+}

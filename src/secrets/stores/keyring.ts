@@ -1,0 +1,26 @@
+import { DEFAULT_PROFILE } from '../../hermes/home.js';
+import { addUserKey, listUserKeys, readUserKey, removeUserKey } from '../../system/keyctl.js';
+import { Secret } from '../secret.js';
+import { type KeyId, labelOf, type Store } from './store.js';
+
+/** The kernel's `@u`. It is empty after a reboot. */
+export const keyringStore: Store = {
+  async get(id: KeyId): Promise<Secret | undefined> {
+    const serial = listUserKeys().get(descriptionOf(id));
+    return serial === undefined ? undefined : Secret.fromText(readUserKey(serial));
+  },
+
+  async set(id: KeyId, value: Secret): Promise<void> {
+    addUserKey(descriptionOf(id), value.reveal());
+  },
+
+  async remove(id: KeyId): Promise<void> {
+    const serial = listUserKeys().get(descriptionOf(id));
+    if (serial !== undefined) removeUserKey(serial);
+  },
+};
+
+/** The default profile's keys go by their bare names, as `keyctl add user NAME VALUE @u` leaves them. */
+function descriptionOf(id: KeyId): string {
+  return id.profile === DEFAULT_PROFILE ? id.name : labelOf(id);
+}

@@ -1,0 +1,24 @@
+import type { Secret } from '../secret.js';
+
+export const STORE_NAMES = ['creds', 'keyring', 'desktop'] as const;
+export type StoreName = (typeof STORE_NAMES)[number];
+
+/** Each profile has keys of its own, so two may use one name. */
+export interface KeyId {
+  profile: string;
+  name: string;
+}
+
+export interface Store {
+  /** Undefined if the store does not have it. Throws if the store cannot be asked. */
+  get(id: KeyId): Promise<Secret | undefined>;
+  /** Replaces the value if there is one. */
+  set(id: KeyId, value: Secret): Promise<void>;
+  /** Does nothing if the store does not have it. */
+  remove(id: KeyId): Promise<void>;
+}
+
+/** One word that is valid in the name of a file, a unit and a credential. */
+export function labelOf({ profile, name }: KeyId): string {
+  return `${profile}.${name}`;
+}
