@@ -54,6 +54,7 @@ class Builder {
     if (!node) return null;
     const before = this.#count++;
     if (node.anchor && this.#anchors.has(node.anchor)) throw this.#mistake(node, 'an anchor is defined twice');
+    if (/[^\w-]/.test(node.anchor ?? '')) throw this.#mistake(node, 'a value that starts with & needs quotes');
     if (node.anchor) this.#anchors.set(node.anchor, node);
     if (node.tag && !STANDARD_TAG.test(node.tag)) throw this.#mistake(node, 'a value that starts with ! needs quotes');
     const value = this.#valueOf(node);
@@ -102,6 +103,7 @@ class Builder {
         }
         continue;
       }
+      if (key.range[0] === key.range[1]) throw this.#mistake(key, 'a colon has no key before it');
       const name = this.build(key);
       if (typeof name === 'object' && name !== null) throw this.#mistake(key, 'a value in braces needs quotes');
       own.push([String(name), this.build(value)]);

@@ -16,6 +16,8 @@ export interface SyntaxTree {
   root: Yaml.ParsedNode | null;
   /** Turns an offset of a node into an offset of the text that was given. */
   place(offset: number): number;
+  /** Where each comment starts in the text that was given. */
+  comments(): number[];
 }
 
 const PROBLEMS: Partial<Record<Yaml.ErrorCode, string>> = {
@@ -63,7 +65,19 @@ export function parseSyntax(original: string): SyntaxTree {
   const { contents, errors } = yaml().parseDocument(text, options);
   const error = errors.find(({ message }) => !message.startsWith('Comments must be separated'));
   if (error) throw new YamlMistake(PROBLEMS[error.code] ?? 'the syntax is wrong', place(error.pos[0]));
-  return { root: contents, place };
+  if (contents && text.slice(text.lastIndexOf('\n') + 1).trim()) dropImpliedNewline(contents, text.length);
+  const comments = (): number[] =>
+    [...tokensOf(text)].filter(({ type }) => type === 'comment').map(({ offset }) => place(offset));
+  return { root: contents, place, comments };
+}
+
+/** The library ends a block of text with a line break even where the file ends without one. */
+function dropImpliedNewline(root: Yaml.ParsedNode, fileEnd: number): void {
+  yaml().visit(root, {
+    Scalar(_, node) {
+      if (node.type?.startsWith('BLOCK') && node.range?.[1] === fileEnd) node.source = node.source?.replace(/\n$/, '');
+    },
+  });
 }
 
 interface Token {
@@ -112,10 +126,11 @@ function bracketedLength(text: string): number | undefined {
   return undefined;
 }
 
-/** libyaml rejects a tab at the start of any line outside brackets, even of a blank line or a comment. */
+/** libyaml rejects a tab at the start of any line outside brackets, even of a blank line, a comment or a block of text. */
 function leadingTab(text: string): number | undefined {
   if (!text.includes('\t')) return undefined;
   for (const { type, source, offset, depth } of tokensOf(text)) {
+    if (type === 'text' && /^[ \r\n]*\t/.test(source)) return offset + source.indexOf('\t');
     if (type !== 'space' || depth > 0 || !source.startsWith('\t')) continue;
     if (/^(?:- *)?$/.test(text.slice(text.lastIndexOf('\n', offset) + 1, offset).trimStart())) return offset;
   }

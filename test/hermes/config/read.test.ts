@@ -1,0 +1,102 @@
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { parseConfig } from '#src/hermes/config/parse.js';
+import { expandReferences, readHermesConfig, valueAt } from '#src/hermes/config/read.js';
+import { profileAt } from '#src/hermes/home.js';
+import { useScratch } from '../../support/fixtures.js';
+import { hasHermes } from '../../support/python.js';
+import { configTexts, loadedByHermes } from './generate.js';
+
+const SECRET = 'hunter2hunter2';
+// biome-ignore format: one case a line
+const MALFORMED = [
+  [`a: 1\nb: "${SECRET}\n`, 3],
+  [`a:\n  b: 1\n c: ${SECRET}\n`, 3],
+  [`a: 1\r\n\tb: ${SECRET}\r\n`, 2],
+  ['a: 1\n\t\nb: 2\n', 2],
+  ['a: |\n  \ttext\n', 2],
+  [`a: key: ${SECRET}\n`, 1],
+  [`a: 1\nb: *${SECRET}\n`, 2],
+  [`a: !${SECRET} x\n`, 1],
+  [`a: "\\q${SECRET}"\n`, 1],
+  ['a: &x 1\nb: &x 2\n', 2],
+  ['a: &x.y 1\n', 1],
+  ['a: 1\n: 2\n', 2],
+  ['a: {{NAME}}\n', 1],
+  ['a: 2023-02-29\n', 1],
+  ['a: =\n', 1],
+  ['a: 1\n---\nb: 2\n', 2],
+  ['a: 1\nb: \u001b\n', 2],
+  ['a: 1\n<<: text\n', 2],
+  ['just text\n', 1],
+];
+
+async function useHome(config?: string | Buffer, managed?: string) {
+  const scratch = await useScratch();
+  if (config !== undefined) scratch.write('.hermes/config.yaml', config);
+  if (managed !== undefined) scratch.write('managed/config.yaml', managed);
+  vi.stubEnv('HERMES_MANAGED_DIR', join(scratch.home, 'managed'));
+  onTestFinished(() => void vi.unstubAllEnvs());
+  return { scratch, read: () => readHermesConfig(profileAt(scratch.hermesHome, 'default')) };
+}
+
+test('types plain words as PyYAML does, whatever the line ending', async () => {
+  const { read } = await useHome('\ufeffa: [off, n, 0755, 4:00, 131_072, 1e5, 128K, "no"]\r\nb: 1\r\nb: 2\r\n');
+  expect(read()).toEqual({ a: [false, 'n', 493, 240, 131072, '1e5', '128K', 'no'], b: 2 });
+});
+
+test.skipIf(!hasHermes)("agrees with Hermes's loader on generated files and on broken ones", async () => {
+  const lenient = ['a: [\n"x",\n]\n', 'a: "x"# tight\n', 'a: 1\rb: 2\r', 'a: |\n  no final newline', 'a:\t1\n'];
+  const texts = [...lenient, ...fc.sample(configTexts(), { seed: 8, numRuns: 400 })];
+  const ours = texts.map((text) => parseConfig(text, 'config.yaml').config);
+  const theirs = await loadedByHermes([...texts, ...MALFORMED.map(([text]) => text)]);
+  expect(theirs).toEqual([...ours, ...MALFORMED.map(() => 'malformed')]);
+});
+
+test.each(MALFORMED)('names the file and line of the mistake in %j, and quotes nothing', (text, line) => {
+  const parse = () => parseConfig(text, '/home/config.yaml');
+  expect(parse).toThrow(`/home/config.yaml does not parse: at line ${line}, `);
+  expect(parse).not.toThrow(SECRET);
+});
+
+test('a file that is not UTF-8 does not parse', async () => {
+  const { read } = await useHome(Buffer.from('# café\n', 'latin1'));
+  expect(read).toThrow('it is not UTF-8');
+});
+
+test('refuses an alias bomb and a huge file', async () => {
+  const levels = Array.from({ length: 30 }, (_, n) => `k${n + 1}: &k${n + 1} [*k${n}, *k${n}, *k${n}]\n`);
+  const { scratch, read } = await useHome(`k0: &k0 x\n${levels.join('')}`);
+  expect(read).toThrow('over 200,000 values');
+  scratch.write('.hermes/config.yaml', 'a: 1\n'.repeat(300_000));
+  expect(read).toThrow('the limit is 1 MiB');
+});
+
+test('the managed layer wins key by key, and a broken one is ignored', async () => {
+  const { scratch, read } = await useHome('approvals: {mode: off, timeout: 5}', 'approvals: {mode: manual}');
+  expect(read()).toEqual({ approvals: { mode: 'manual', timeout: 5 } });
+  scratch.write('managed/config.yaml', 'approvals: {');
+  expect(read()).toEqual({ approvals: { mode: false, timeout: 5 } });
+});
+
+test('reads keys from their older places', async () => {
+  const { read } = await useHome('model: small\nbase_url: http://spark\nmax_turns: 7\n');
+  expect(read()).toMatchObject({ model: { default: 'small', base_url: 'http://spark' }, agent: { max_turns: 7 } });
+});
+
+test('a missing file is empty, and an unchanged one is not parsed again', async () => {
+  const { scratch, read } = await useHome();
+  expect(read()).toEqual({});
+  scratch.write('.hermes/config.yaml', 'a: [1]');
+  expect(read().a).toBe(read().a);
+});
+
+test('a path leads through lists and never into a prototype', () => {
+  const { config } = parseConfig('a.b: [{c: 1}]\n__proto__: {d: 2}\n', 'config.yaml');
+  expect([['a.b', 0, 'c'], 'd', 'constructor'].map((path) => valueAt(config, path))).toEqual([1, undefined, undefined]);
+});
+
+test('a reference to an unset name stays as it is', () => {
+  expect(expandReferences(`\${A}-\${B}`, (name) => ({ A: '$&' })[name])).toBe(`$&-\${B}`);
+});
