@@ -27,7 +27,7 @@ export interface Child {
   close(): Promise<void>;
 }
 
-const ENTRY = fileURLToPath(new URL('./child-main.js', import.meta.url));
+export const ENTRY = fileURLToPath(new URL('./child-main.js', import.meta.url));
 const MAX_HEAP_MIB = 200;
 
 /**

@@ -98,7 +98,7 @@ function deviceNumber(major: bigint, minor: bigint): bigint {
   return (major << 8n) | (minor & 0xffn) | ((minor >> 8n) << 20n);
 }
 
-function readProc(pid: number, name: string): string | undefined {
+export function readProc(pid: number, name: string): string | undefined {
   return unlessGone(() => readFileSync(`/proc/${pid}/${name}`, 'utf8'));
 }
 

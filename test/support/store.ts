@@ -69,7 +69,7 @@ export function createStore(path: string, options: StoreOptions = {}): string {
 export function withStore<T>(path: string, work: (db: Database.Database) => T): T {
   const db = new Database(path, { timeout: 30_000 }).unsafeMode(true);
   try {
-    db.pragma('synchronous = OFF');
+    db.exec('PRAGMA writable_schema = ON; PRAGMA synchronous = OFF; PRAGMA writable_schema = RESET');
     return work(db);
   } finally {
     db.close();

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { type Connection, quoteName } from './open.js';
+import { type Connection, countOf, quoteName, readDatabase } from './open.js';
 
 export interface TableFingerprint {
   rows: number;
@@ -20,10 +20,15 @@ export function listDataTables(db: Connection): string[] {
 }
 
 export function countRows(db: Connection, table: string): number {
-  return db
-    .prepare(`SELECT count(*) FROM ${quoteName(table)}`)
-    .pluck()
-    .get() as number;
+  return countOf(db, quoteName(table));
+}
+
+export function countTables(path: string): Record<string, number> {
+  return readDatabase(path, (db) => {
+    // The schema may not load, for damage to an index.
+    db.unsafeMode(true).pragma('writable_schema = ON');
+    return Object.fromEntries(listDataTables(db).map((table) => [table, countRows(db, table)]));
+  });
 }
 
 /** Reads every data table whole, so it throws on damage that a count passes over. */

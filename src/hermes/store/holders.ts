@@ -1,7 +1,14 @@
-import { readdirSync, readFileSync, readlinkSync, realpathSync, statSync } from 'node:fs';
+import { existsSync, realpathSync, statSync } from 'node:fs';
+import { basename } from 'node:path';
+import { unlessMissing } from '../../system/files.js';
+import { allPids, isSameFile, locksOn, openFiles, readProc } from '../../system/proc.js';
 
-const PARTS = { main: '', wal: '-wal', shm: '-shm' } as const;
-type Part = keyof typeof PARTS;
+const PARTS = [
+  ['main', ''],
+  ['wal', '-wal'],
+  ['shm', '-shm'],
+] as const;
+type Part = (typeof PARTS)[number][0];
 
 export interface HeldFile {
   part: Part;
@@ -21,14 +28,12 @@ export interface Holder {
 
 /** Every other process that we may inspect and that has the database, its WAL or its WAL index open. */
 export function findHolders(path: string): Holder[] {
-  const real = unlessGone(() => realpathSync(path)) ?? path;
-  const parts = new Map(Object.entries(PARTS).map(([part, suffix]) => [real + suffix, part as Part]));
-  return readdirSync('/proc')
-    .map(Number)
-    .filter((pid) => pid > 0 && pid !== process.pid)
-    .map((pid) => ({ pid, files: heldFiles(pid, parts) }))
+  const real = unlessMissing(() => realpathSync(path)) ?? path;
+  return allPids()
+    .filter((pid) => pid !== process.pid)
+    .map((pid) => ({ pid, files: heldFiles(pid, real) }))
     .filter(({ files }) => files.length > 0)
-    .map(({ pid, files }) => ({ pid, name: readProc(`/proc/${pid}/comm`).trim(), files }));
+    .map(({ pid, files }) => ({ pid, name: readProc(pid, 'comm')?.trim() ?? '', files }));
 }
 
 export function describeHolders(holders: Holder[]): string {
@@ -46,50 +51,25 @@ export function locksAreIntact(holders: Holder[]): boolean {
 
 /** Whether some process uses the WAL index while nobody holds a lock on it. */
 export function hasUnlockedWalIndex(path: string): boolean {
-  const index = statSync(`${realpathSync(path)}-shm`, { bigint: true, throwIfNoEntry: false });
-  if (!index) return false;
-  const isLocked = (): boolean => readProc('/proc/locks').includes(`:${index.ino} `);
+  const index = `${realpathSync(path)}-shm`;
+  if (!existsSync(index)) return false;
+  const isLocked = (): boolean => locksOn(index).length > 0;
   const isOpen = (): boolean =>
     findHolders(path).some(({ files }) => files.some(({ part, deleted }) => part === 'shm' && !deleted));
   // Asked twice, because a process that is opening or closing the database looks the same for an instant.
   return !isLocked() && isOpen() && !isLocked() && isOpen();
 }
 
-function heldFiles(pid: number, parts: Map<string, Part>): HeldFile[] {
-  return (unlessGone(() => readdirSync(`/proc/${pid}/fd`)) ?? []).flatMap((fd): HeldFile[] => {
-    const descriptor = `/proc/${pid}/fd/${fd}`;
-    const target = unlessGone(() => readlinkSync(descriptor))?.replace(/ \(deleted\)$/, '') ?? '';
-    // A container sees the same file under another path, so a matching ending is followed up by inode.
-    for (const [path, part] of parts) {
-      if (!target.endsWith(path.slice(path.lastIndexOf('/')))) continue;
-      const held = identity(descriptor);
-      const current = held === identity(path);
-      if (held === undefined || (!current && (target !== path || isLinked(descriptor)))) continue;
-      return [{ part, descriptor, deleted: !current, locked: /^lock:/m.test(readProc(`/proc/${pid}/fdinfo/${fd}`)) }];
-    }
-    return [];
-  });
-}
-
-/** A file that still has a name, at our path but with another inode, belongs to another mount namespace. */
-function isLinked(descriptor: string): boolean {
-  return !unlessGone(() => readlinkSync(descriptor))?.endsWith(' (deleted)');
-}
-
-function identity(path: string): string | undefined {
-  const file = unlessGone(() => statSync(path, { bigint: true }));
-  return file && `${file.dev}:${file.ino}`;
-}
-
-function readProc(path: string): string {
-  return unlessGone(() => readFileSync(path, 'utf8')) ?? '';
-}
-
-/** Processes end during a scan, and those of other users are closed to us. */
-function unlessGone<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
+function heldFiles(pid: number, real: string): HeldFile[] {
+  return (openFiles(pid) ?? []).flatMap(({ fdPath, target }) =>
+    PARTS.flatMap(([part, suffix]): HeldFile[] => {
+      // A container sees the file under another path, so only the name is compared before the inode.
+      if (!target.includes(basename(real + suffix))) return [];
+      const current = statSync(real + suffix, { bigint: true, throwIfNoEntry: false });
+      const deleted = !current || !isSameFile(fdPath, current);
+      if (deleted && target !== `${real}${suffix} (deleted)`) return [];
+      const locked = /^lock:/m.test(readProc(pid, `fdinfo/${basename(fdPath)}`) ?? '');
+      return [{ part, descriptor: fdPath, deleted, locked }];
+    }),
+  );
 }

@@ -2,10 +2,9 @@ import { existsSync, statSync } from 'node:fs';
 import Database from 'better-sqlite3';
 import { hasUnlockedWalIndex } from './holders.js';
 
-export type Connection = Database.Database;
+export { classifyError, hasResultCode, type Trouble } from './result-codes.js';
 
-/** Why a database could not be read. Only `damaged` says anything about its content. */
-export type Trouble = 'busy' | 'damaged' | 'unreadable';
+export type Connection = Database.Database;
 
 export interface OpenOptions {
   /** How long a statement waits for another process's lock. */
@@ -47,22 +46,15 @@ export function refuseHarmfulOpen(path: string): void {
   }
 }
 
-/** Goes by result code, because SQLite uses the same words for damage and for lock contention. */
-export function classifyError(error: unknown): Trouble {
-  if (hasResultCode(error, 'BUSY', 'LOCKED', 'PROTOCOL')) return 'busy';
-  return hasResultCode(error, 'CORRUPT', 'NOTADB') ? 'damaged' : 'unreadable';
-}
-
-/** Whether the error has one of these result codes, or an extended code under it. */
-export function hasResultCode(error: unknown, ...names: string[]): error is Error {
-  const code = error instanceof Error && 'code' in error ? `${error.code}_` : '';
-  return names.some((name) => code.startsWith(`SQLITE_${name}_`));
-}
-
 export function sqliteError(code: string, message: string): Error {
   return new Database.SqliteError(message, code);
 }
 
 export function quoteName(name: string): string {
   return `"${name.replaceAll('"', '""')}"`;
+}
+
+/** Counts the rows of a FROM clause, with its conditions. */
+export function countOf(db: Connection, from: string, values: unknown[] = []): number {
+  return db.prepare(`SELECT count(*) FROM ${from}`).pluck().get(values) as number;
 }

@@ -1,0 +1,40 @@
+import { ftruncateSync } from 'node:fs';
+import { basename } from 'node:path';
+import { Refusal } from '../../system/errors.js';
+import { type Lock, tryLock } from '../../system/lock.js';
+import { locksOn } from '../../system/proc.js';
+
+/** Later versions of Hermes take these around their own rebuilds, repairs and VACUUMs. */
+const LOCK_SUFFIXES = ['.repair.lock', '.fts_rebuild.lock', '.auto-maintenance.lock'];
+
+/** Throws a Refusal while Hermes is working on the store itself. It creates no file. */
+export function refuseIfStoreLocked(path: string): void {
+  const held = LOCK_SUFFIXES.map((suffix) => path + suffix).find((file) => locksOn(file).length > 0);
+  if (held) throw lockHeld(held);
+}
+
+/** Keeps Hermes's own maintenance out during `work`. End it before the gateway starts, which would wait on these. */
+export async function holdingStoreLocks<T>(path: string, work: () => Promise<T>): Promise<T> {
+  const locks: Lock[] = [];
+  try {
+    for (const suffix of LOCK_SUFFIXES) {
+      const lock = tryLock(path + suffix);
+      if (!lock) throw lockHeld(path + suffix);
+      locks.push(lock);
+      // Hermes breaks a lock whose record names a dead process, such as the one that held it before us.
+      ftruncateSync(lock.fd);
+    }
+    return await work();
+  } finally {
+    for (const lock of locks) lock.release();
+  }
+}
+
+function lockHeld(file: string): Refusal {
+  const pid = locksOn(file)[0]?.pid;
+  return new Refusal(
+    'store-held',
+    `Hermes is working on the store itself: ${basename(file)} is locked${pid ? ` by pid ${pid}` : ''}.`,
+    'Wait until it has finished.',
+  );
+}

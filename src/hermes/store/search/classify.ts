@@ -1,0 +1,109 @@
+import { objectNames, type SchemaObject, type SearchIndex, TOOL_CUT_LENGTH, TOOL_MARK_KEY } from './search-index.js';
+import { INDEX_NAMES, type IndexName, TRIGRAM_INDEX, WORD_INDEX } from './verdict.js';
+
+const ALL_COLUMNS = ['content', 'tool_name', 'tool_calls'];
+const KNOWN_FIELDS = new Set([...ALL_COLUMNS, 'id', 'rowid', 'role', 'session_id']);
+
+/** Describes an index from its stored SQL, or gives nothing for a definition that no known Hermes writes. */
+export function classify(
+  name: IndexName,
+  schema: SchemaObject[],
+  broken: string | undefined,
+  meta: Map<string, string>,
+): SearchIndex | undefined {
+  const own = schema.filter((object) => objectNames(name).includes(object.name));
+  const isDoubled = own.filter((object) => object.name === broken).length > 1;
+  const objects = own.filter((object) => isDoubled || object.name !== broken);
+  const codeOf = (type: string): string =>
+    objects
+      .filter((object) => object.type === type)
+      .map(({ sql }) => withoutComments(sql))
+      .join(';');
+  const triggers = codeOf('trigger');
+  const view = codeOf('view');
+  const table = objects.find((object) => object.name === name);
+  const shape = table ? parseTable(name, table.sql) : inferTable(name, schema, triggers, view);
+
+  const strays = schema.filter(
+    (object) =>
+      object.type === 'trigger' &&
+      object.table.toLowerCase() === 'messages' &&
+      !own.includes(object) &&
+      writtenTables(object.sql).includes(name),
+  );
+  const readsUnknownField = [...triggers.matchAll(/\b(?:new|old)\.(\w+)/g)].some(
+    ([, field]) => !KNOWN_FIELDS.has(`${field}`),
+  );
+  const doesMore = strays.some(({ sql }) => writtenTables(sql).some((target) => !target.startsWith(WORD_INDEX)));
+  if (!shape || readsUnknownField || doesMore) return undefined;
+
+  const filter = shape.source === 'view' ? view || triggers : '';
+  return {
+    name,
+    ...shape,
+    cut: findCut(name, shape.source, triggers, meta),
+    hiddenSources: ['cron', 'subagent'].filter((source) => filter.includes(`'${source}'`)),
+    hidesDelegates: filter.includes('_delegate_from'),
+    objects,
+    strayTriggers: strays.map((trigger) => trigger.name),
+    breaksSchema: own.some((object) => object.name === broken),
+  };
+}
+
+type Shape = Pick<SearchIndex, 'columns' | 'source'>;
+
+function parseTable(name: IndexName, sql: string): Shape | undefined {
+  const list = /^create virtual table.*using fts5\s*\((.*)\)\s*$/s.exec(withoutComments(sql))?.[1];
+  const args = list?.replace(/[\s'"`[\]]/g, '').split(',') ?? [];
+  const columns = args.filter((arg) => !arg.includes('='));
+  const options = new Map(args.filter((arg) => arg.includes('=')).map((arg) => arg.split('=') as [string, string]));
+  const { content, content_rowid: rowid, tokenize = 'unicode61', ...others } = Object.fromEntries(options);
+
+  if (columns.length === 0 || columns.some((column, at) => column !== ALL_COLUMNS[at])) return undefined;
+  if (Object.keys(others).length > 0 || tokenize !== (name === TRIGRAM_INDEX ? 'trigram' : 'unicode61'))
+    return undefined;
+  if (content === undefined) return columns.length === 1 ? { columns, source: 'inline' } : undefined;
+  if (rowid !== 'id') return undefined;
+  if (content === 'messages') return { columns, source: 'messages' };
+  return content === `${name}_src` ? { columns, source: 'view' } : undefined;
+}
+
+/** Works out a lost definition from what is left around it. */
+function inferTable(name: IndexName, schema: SchemaObject[], triggers: string, view: string): Shape {
+  const hasCopy = (index: IndexName): boolean => schema.some((object) => object.name === `${index}_content`);
+  const isInline = triggers
+    ? !triggers.includes("'delete'") && !/\(\s*rowid,\s*content,/.test(triggers)
+    : !view && INDEX_NAMES.some(hasCopy);
+  if (hasCopy(name) || isInline) return { columns: ['content'], source: 'inline' };
+  const evidence = triggers || view;
+  const columns = ALL_COLUMNS.filter((column) => !evidence || evidence.includes(column));
+  const usesView = view !== '' || (name === TRIGRAM_INDEX && columns.length > 1);
+  return { columns, source: usesView ? 'view' : 'messages' };
+}
+
+function findCut(
+  name: IndexName,
+  source: Shape['source'],
+  triggers: string,
+  meta: Map<string, string>,
+): SearchIndex['cut'] {
+  const length = /substr(?:ing)?\s*\(.*?,\s*1\s*,\s*(\d+)\s*\)/s.exec(triggers)?.[1];
+  if (length) return { length: Number(length), aboveMark: triggers.includes(TOOL_MARK_KEY) };
+  if (source === 'view') return name === WORD_INDEX ? { length: TOOL_CUT_LENGTH, aboveMark: false } : undefined;
+  // A delete trigger of an inline index never shows the cut, so only its absence from an insert means that there is none.
+  const isUnseen = !triggers.includes('insert into');
+  return isUnseen && meta.has(TOOL_MARK_KEY) ? { length: TOOL_CUT_LENGTH, aboveMark: true } : undefined;
+}
+
+function writtenTables(trigger: string): string[] {
+  const body = withoutComments(trigger).replace(/^.*?\bbegin\b/s, '');
+  const writes = body.matchAll(/\b(?:into|delete\s+from|update(?:\s+or\s+\w+)?)\s+['"`[]?(\w+)/g);
+  return [...writes].map(([, table]) => `${table}`);
+}
+
+function withoutComments(sql: string): string {
+  return sql
+    .replace(/--.*|\/\*[\s\S]*?\*\//g, ' ')
+    .replace(/\s+/g, ' ')
+    .toLowerCase();
+}

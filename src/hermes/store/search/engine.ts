@@ -1,0 +1,36 @@
+import { readSync } from 'node:fs';
+import { runCommand } from '../../../system/command.js';
+import { SECOND } from '../../../system/duration.js';
+import { withFile } from '../../../system/files.js';
+import type { Profile } from '../../home.js';
+import { findHermesPython } from '../../installation.js';
+
+/** The first SQLite whose trigram tokenizer skips a NUL and does not stop there. */
+const SKIPS_NUL_FROM = 3_048_000;
+const WRITER_VERSION_OFFSET = 96;
+const PRINT_VERSION = "import sqlite3; print('%d%03d%03d' % sqlite3.sqlite_version_info)";
+
+export interface EngineHints {
+  /** What Hermes's Python says, if it could be asked. */
+  stopsAtNul?: boolean;
+  /** What the file's header says of the last SQLite that wrote to it. */
+  lastWriterStopsAtNul: boolean;
+}
+
+/** An index must be built as Hermes's SQLite would build it. Call this in a process that does not have `path` open. */
+export async function findEngineHints(profile: Profile, path: string, signal?: AbortSignal): Promise<EngineHints> {
+  const header = Buffer.alloc(4);
+  withFile(path, (fd) => readSync(fd, header, 0, header.length, WRITER_VERSION_OFFSET));
+  const version = await askPython(profile, signal).catch(() => undefined);
+  return {
+    stopsAtNul: version ? version < SKIPS_NUL_FROM : undefined,
+    lastWriterStopsAtNul: header.readUInt32BE() < SKIPS_NUL_FROM,
+  };
+}
+
+async function askPython(profile: Profile, signal?: AbortSignal): Promise<number | undefined> {
+  const python = await findHermesPython(profile);
+  if (!python) return undefined;
+  const { stdout } = await runCommand([python, '-I', '-S', '-c', PRINT_VERSION], { timeoutMs: 30 * SECOND, signal });
+  return Number(stdout);
+}

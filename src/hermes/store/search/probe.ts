@@ -1,0 +1,95 @@
+import { type Connection, hasResultCode } from '../open.js';
+import { type Layout, UNSWEPT_MARKER } from './layout.js';
+import { lastMessageId } from './rows.js';
+import { type SearchIndex, shadowTables, storedSql, triggerNames } from './search-index.js';
+import { openSegments } from './segments.js';
+import { varintAt } from './varints.js';
+import { type Damage, IndexFault, type Verdict } from './verdict.js';
+
+/** Runs a check on each index and collects the first fault of each. */
+export function judgeIndexes(layout: Layout, check: (index: SearchIndex) => void): Verdict {
+  return {
+    indexes: layout.indexes.map(({ name }) => name),
+    unrecognised: layout.unrecognised,
+    damage: layout.indexes.flatMap((index) => damageOf(index, () => check(index))),
+    unswept: layout.tables.has(UNSWEPT_MARKER),
+  };
+}
+
+/** Finds, in a few page reads and without writing, whatever would make Hermes's next write fail or go unindexed. */
+export function probeIndex(db: Connection, index: SearchIndex, layout: Layout): void {
+  checkDefinition(index);
+  if (layout.meta.has('fts_stale')) throw new IndexFault('stale', 'was switched off by Hermes after an error');
+  checkFormat(db, index);
+  checkSegments(db, index);
+  checkNextIds(db, index);
+  checkTriggers(index);
+}
+
+/** With `secure-delete`, which Hermes does not set, SQLite edits leaves in place and only its own check applies. */
+export function hasFixedLeaves(db: Connection, { name }: SearchIndex): boolean {
+  return !db.prepare(`SELECT 1 FROM main.${name}_config WHERE k = 'secure-delete'`).get();
+}
+
+/** The number of rows that the index believes it holds. */
+export function recordedRows(db: Connection, { name }: SearchIndex): number {
+  return varintAt(db.prepare(`SELECT block FROM main.${name}_data WHERE id = 1`).pluck().get(), 0);
+}
+
+function damageOf(index: SearchIndex, check: () => void): Damage[] {
+  const isFed = index.objects.some(({ type }) => type === 'trigger');
+  try {
+    check();
+    return [];
+  } catch (error) {
+    if (error instanceof IndexFault) {
+      const failsWrites = index.breaksSchema || (isFed && error.failsWrites);
+      return [{ index: index.name, kind: error.kind, detail: error.message, failsWrites }];
+    }
+    if (!hasResultCode(error, 'CORRUPT', 'ERROR')) throw error;
+    return [{ index: index.name, kind: 'error', detail: `is corrupt (${error.message})`, failsWrites: false }];
+  }
+}
+
+function checkDefinition(index: SearchIndex): void {
+  const { name, source } = index;
+  if (index.breaksSchema) throw new IndexFault('definition', 'has a definition that SQLite cannot load', true);
+  if (!storedSql(index, name)) throw new IndexFault('definition', 'is missing', true);
+  const lost = shadowTables(index).find((table) => !storedSql(index, table));
+  if (lost) throw new IndexFault('definition', `has lost its table ${lost}`, true);
+  if (source === 'view' && !storedSql(index, `${name}_src`)) throw new IndexFault('definition', 'has lost its view');
+}
+
+function checkFormat(db: Connection, index: SearchIndex): void {
+  const version = db.prepare(`SELECT v FROM main.${index.name}_config WHERE k = 'version'`).pluck().get();
+  if (version === 4 || (version === 5 && !hasFixedLeaves(db, index))) return;
+  throw new IndexFault('structure', 'has lost its format version', true);
+}
+
+function checkSegments(db: Connection, index: SearchIndex): void {
+  const reader = openSegments(db, index.name);
+  const segments = reader.list();
+  const nextListed = db.prepare(`SELECT min(segid) FROM main.${index.name}_idx WHERE segid > ?`).pluck();
+  for (let id = nextListed.get(Number.NEGATIVE_INFINITY); id !== null; id = nextListed.get(id)) {
+    if (segments.some((segment) => segment.id === id)) continue;
+    throw new IndexFault('structure', 'has directory rows for a segment that does not exist', true);
+  }
+  if (!hasFixedLeaves(db, index)) return;
+  for (const segment of segments.filter(({ last }) => last > 0)) {
+    reader.verifyLeaves(segment, segment.last, reader.leaves(segment, segment.last, segment.last));
+  }
+}
+
+/** An inline index refuses a message whose id it already holds. */
+function checkNextIds(db: Connection, { name, source }: SearchIndex): void {
+  if (source !== 'inline') return;
+  const beyond = `SELECT 1 FROM main.${name}_content WHERE id > ?`;
+  if (db.prepare(beyond).get(lastMessageId(db))) throw new IndexFault('rows', 'holds messages that do not exist');
+}
+
+function checkTriggers(index: SearchIndex): void {
+  const [stray] = index.strayTriggers;
+  if (stray) throw new IndexFault('trigger', `is also fed by the trigger ${stray}`, index.source === 'inline');
+  const lost = triggerNames(index.name).find((trigger) => !storedSql(index, trigger));
+  if (lost) throw new IndexFault('trigger', `has lost its trigger ${lost}`);
+}

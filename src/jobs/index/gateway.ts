@@ -1,0 +1,80 @@
+import { gatewayHost, gatewayProcess, readGatewayState } from '../../hermes/gateway/process.js';
+import { findControl } from '../../hermes/gateway/service.js';
+import { stateDbPath } from '../../hermes/home.js';
+import type { FailedWrites } from '../../hermes/store/failed-writes.js';
+import { describeHolders, findHolders, type Holder, locksAreIntact } from '../../hermes/store/holders.js';
+import { ENTRY as CHILD_ENTRY } from '../../system/child.js';
+import { SECOND } from '../../system/duration.js';
+import { Refusal } from '../../system/errors.js';
+import { ageMs, commandLine, type ProcessInfo } from '../../system/proc.js';
+import { oneLine } from '../../system/text.js';
+import { waitFor } from '../../system/wait.js';
+import type { IndexContext } from './knowledge.js';
+
+/** Long enough for a command that is only passing through, or for a process that is on its way out. */
+const HOLDER_PATIENCE_MS = 3 * SECOND;
+
+/**
+ * Whether to swap the index in under the running gateway. A stop makes Hermes forget the turns that it failed to store,
+ * so while there are any, or about to be, the stop would be the harm.
+ */
+export function keepsGatewayRunning(context: IndexContext, writesFail: boolean, failures: FailedWrites): boolean {
+  const { stop_gateway: policy } = context.settings.repair;
+  const host = gatewayHost(context.profile);
+  const gateway = gatewayProcess(host);
+  const holders = findHolders(stateDbPath(context.profile));
+  if (policy === 'never') {
+    if (locksAreIntact(holders)) return gateway !== undefined || context.shared.gateway.stop_command !== undefined;
+    throw new Refusal(
+      'must-stop',
+      'A process has lost its locks on state.db or writes to a deleted WAL, so a second writer is unsafe, and repair.stop_gateway is never.',
+      'Stop the gateway, then run `hermes-upkeep repair`.',
+    );
+  }
+  if (policy === 'always' || !gateway || !writesFail) return false;
+  const isMidTurn = (readGatewayState(host)?.activeAgents ?? 0) > 0;
+  // A gateway whose descriptors we cannot see has proved nothing.
+  const isSafe = holders.some(({ pid }) => pid === gateway.pid) && locksAreIntact(holders);
+  return isSafe && (isMidTurn || holdsUnsavedTurns(gateway, failures));
+}
+
+/** Unused pages do no harm, so they are never worth the turns that a stop would lose. */
+export function mayStopForSweep({ profile, settings }: IndexContext, failures: FailedWrites): boolean {
+  const gateway = gatewayProcess(gatewayHost(profile));
+  return !gateway || (settings.repair.stop_gateway !== 'never' && !holdsUnsavedTurns(gateway, failures));
+}
+
+/** Saves a stop that would be in vain, because the store would still be open afterwards. */
+export async function refuseOtherHolders(context: IndexContext): Promise<void> {
+  const host = gatewayHost(context.profile);
+  const gateway = gatewayProcess(host);
+  if (foreignHolders(context, gateway?.pid).length === 0) return;
+  // The operator's stop command may end a gateway that we cannot tell from other processes.
+  if (!gateway && (await findControl(host, context.shared.gateway))?.kind === 'commands') return;
+  await refuseHolders(context, gateway?.pid);
+}
+
+/** Throws a Refusal that names whoever has the store open. They are never signalled. */
+export async function refuseHolders(context: IndexContext, exceptPid?: number): Promise<void> {
+  let holders: Holder[] = [];
+  const isFree = (): boolean => {
+    holders = foreignHolders(context, exceptPid);
+    return holders.length === 0;
+  };
+  if (await waitFor(isFree, { timeoutMs: HOLDER_PATIENCE_MS, signal: context.signal })) return;
+  throw new Refusal(
+    'store-held',
+    `state.db is open in ${oneLine(describeHolders(holders))}, so it was left as it is.`,
+    'Close that program, then run `hermes-upkeep repair`.',
+  );
+}
+
+function foreignHolders({ profile }: IndexContext, exceptPid: number | undefined): Holder[] {
+  // Our other jobs read the store in children like these. They never write.
+  const isOurs = (pid: number): boolean => commandLine(pid).includes(CHILD_ENTRY);
+  return findHolders(stateDbPath(profile)).filter(({ pid }) => pid !== exceptPid && !isOurs(pid));
+}
+
+function holdsUnsavedTurns(gateway: ProcessInfo, { unsavedAt = 0 }: FailedWrites): boolean {
+  return unsavedAt > Date.now() - ageMs(gateway);
+}

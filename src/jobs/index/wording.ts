@@ -1,0 +1,24 @@
+import type { Profile } from '../../hermes/home.js';
+import type { FailedWrites } from '../../hermes/store/failed-writes.js';
+import type { Damage } from '../../hermes/store/search/verdict.js';
+import { formatTime } from '../../system/duration.js';
+import { counted, oneLine } from '../../system/text.js';
+
+export function tellDamage({ index, detail }: Damage): string {
+  return `${index} ${oneLine(detail)}.`;
+}
+
+export function tellFailedWrites({ count, firstAt }: FailedWrites): string[] {
+  return count > 0 && firstAt ? [`Hermes lost ${counted(count, 'write')}, starting ${formatTime(firstAt)}.`] : [];
+}
+
+export function tellStoreDamage(damage: string, { name }: Profile): { message: string; hint: string } {
+  return {
+    message: `state.db is damaged outside the search index: ${oneLine(damage)}. Rebuilding the index cannot mend that, so nothing was written.`,
+    hint: `Run \`hermes-upkeep backup restore --profile ${name}\`. It keeps this file and carries over every row that can still be read.`,
+  };
+}
+
+export function tellUnrecognised(index: string): string {
+  return `${index} has a definition or a trigger that is not known, so it is neither checked nor repaired.`;
+}
