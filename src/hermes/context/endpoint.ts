@@ -1,6 +1,6 @@
 import { expandReferences, type HermesConfig, valueAt } from '../config/read.js';
-import { isLocalAddress } from './local-address.js';
-import { findProvider, type KeyPath, listProviders, type TextReader } from './providers.js';
+import { isCloudService, isLocalAddress } from './local-address.js';
+import { findProvider, firstText, type KeyPath, listProviders, type TextReader } from './providers.js';
 
 /** Where Hermes sends the requests for one model. */
 export interface ModelEndpoint {
@@ -14,12 +14,14 @@ export interface ModelEndpoint {
   isLocal: boolean;
   /** The parts of the config that may hold its `api_key` or `key_env`, strongest first. */
   keySections: KeyPath[];
+  /** The entry of `providers` or `custom_providers` that was chosen by name. */
+  providerEntry?: KeyPath;
 }
 
 /** Looks up a variable of the profile's environment. */
 export type Variables = (name: string) => string | undefined;
 
-export const SUMMARIZER: KeyPath = ['auxiliary', 'compression'];
+const SUMMARIZER: KeyPath = ['auxiliary', 'compression'];
 
 const CUSTOM = /^(auto|custom|ollama|local|vllm|llama[-.]?cpp)$/;
 const LM_STUDIO = /^lm[-_]?studio$/;
@@ -59,6 +61,22 @@ export function summarizerEndpoint(config: HermesConfig, variables: Variables): 
   return { ...main, model: model && !isForeign ? model : main.model };
 }
 
+/** Whether the operator may be running its server. A cloud provider's service is never asked for a window. */
+export function mayBeOwnServer({ baseUrl, isLocal }: ModelEndpoint): boolean {
+  return isLocal || (baseUrl !== undefined && !isCloudService(baseUrl));
+}
+
+/** The keys that Hermes would try for an endpoint, strongest first. A variable is written `${NAME}`. */
+export function keyTemplates(config: HermesConfig, { keySections, provider }: ModelEndpoint): string[] {
+  const textAt = textReader(config, () => undefined);
+  const reference = (name: string): string => name && `\${${name}}`;
+  const templates = keySections.flatMap((section) => [
+    firstText(textAt, section, ['api_key', 'apiKey']),
+    reference(firstText(textAt, section, ['key_env', 'api_key_env', 'keyEnv'])),
+  ]);
+  return [...templates, LM_STUDIO.test(provider) ? reference('LM_API_KEY') : ''].filter(Boolean);
+}
+
 export function textReader(config: HermesConfig, variables: Variables): TextReader {
   return (path) => {
     const value = valueAt(config, path);
@@ -78,7 +96,10 @@ function resolve(
 
   const entries = listProviders(config, textAt);
   const named = provider === 'auto' ? undefined : findProvider(entries, provider);
-  if (named) return endpointAt(named.baseUrl, { provider, model: named.model || model, keySections: [named.path] });
+  if (named) {
+    const { baseUrl, path } = named;
+    return endpointAt(baseUrl, { provider, model: named.model || model, keySections: [path], providerEntry: path });
+  }
 
   let address = textAt([...section, 'base_url']);
   if (CUSTOM.test(provider)) address = variables('CUSTOM_BASE_URL')?.trim() || address;

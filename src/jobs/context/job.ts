@@ -2,8 +2,20 @@ import * as z from 'zod';
 import { MINUTE } from '../../system/duration.js';
 import type { Job } from '../job.js';
 
-const settings = z.object({});
-const reasons = [] as const;
+const settings = z.object({
+  ignore_keys: z.array(z.string().trim()).default([]),
+});
+const reasons = [
+  'window-agrees',
+  'window-margin',
+  'window-mismatch',
+  'window-invalid',
+  'window-too-small',
+  'window-unknown',
+  'window-unreported',
+  'compaction-point',
+  'reasoning-padded',
+] as const;
 
 export type ContextSettings = z.output<typeof settings>;
 export type ContextReason = (typeof reasons)[number];

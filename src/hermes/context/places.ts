@@ -1,0 +1,114 @@
+import { join } from 'node:path';
+import { KnownError } from '../../system/errors.js';
+import { isRecord } from '../../system/text.js';
+import {
+  configPath,
+  expandReferences,
+  type HermesConfig,
+  managedDir,
+  readConfigFile,
+  readManagedConfig,
+  valueAt,
+} from '../config/read.js';
+import type { Profile } from '../home.js';
+import { type ModelEndpoint, textReader, type Variables } from './endpoint.js';
+import { type KeyPath, listProviders } from './providers.js';
+import type { Setup } from './setup.js';
+
+export type Role = 'main model' | 'summarizer';
+
+/** One place where a window is written down. */
+export interface Place {
+  key: string;
+  file: string;
+  /** Undefined if Hermes cannot read the value as a number, and so passes over it. */
+  tokens?: number;
+  /** False where people set it but this Hermes does not take the window from it. */
+  isRead: boolean;
+}
+
+/** The key that outranks every other place. */
+export const OWN_KEYS: Record<Role, string> = {
+  'main model': 'model.context_length',
+  summarizer: 'auxiliary.compression.context_length',
+};
+/** Hermes refuses to start a session with a smaller window, for either role. */
+export const MINIMUM_WINDOW = 64_000;
+
+/** Every key of the config that gives this model a window, in the order in which Hermes looks. */
+export function configuredWindows(setup: Setup, role: Role, endpoint: ModelEndpoint): Place[] {
+  const { profile, config, variables, rules } = setup;
+  const { model, provider, baseUrl } = endpoint;
+  const servers = listProviders(config, textReader(config, variables)).filter((entry) => entry.baseUrl === baseUrl);
+  const perModel = servers.map(({ path }) => modelEntryPath(config, path, model)).filter(isSetIn(config));
+  // A provider's own value is only the default for those of its models that have none.
+  const perServer = perModel.length > 0 ? [] : servers.map(({ path }) => [...path, 'context_length']);
+  const groups: [KeyPath[], boolean][] = [
+    [[OWN_KEYS[role].split('.')], true],
+    [[['model_overrides', provider, model, 'context_window']], rules.readsModelOverrides],
+    [perModel, true],
+    [perServer, rules.readsProviderWindow],
+    [aliasPaths(setup, endpoint), false],
+  ];
+  return groups.flatMap(([paths, isRead]) =>
+    paths.filter(isSetIn(config)).map((path) => ({
+      key: keyName(path),
+      file: isSetIn(readManagedConfig(profile))(path) ? join(managedDir(profile), 'config.yaml') : configPath(profile),
+      tokens: countAt(setup, path),
+      isRead,
+    })),
+  );
+}
+
+/** The window that Hermes once learnt for this model, and uses when the config gives none. */
+export function cachedWindow({ dir }: Profile, { model, baseUrl }: ModelEndpoint): Place | undefined {
+  const file = join(dir, 'context_length_cache.yaml');
+  try {
+    const cached = readConfigFile(file).context_lengths;
+    const tokens = valueAt(cached, [`${model}@${baseUrl}`]) ?? valueAt(cached, [`${model}@${baseUrl}/`]);
+    return typeof tokens === 'number' ? { key: 'context_lengths', file, tokens, isRead: true } : undefined;
+  } catch (error) {
+    // Hermes passes over a cache that it cannot read.
+    if (error instanceof KnownError) return undefined;
+    throw error;
+  }
+}
+
+/** A positive whole number, as Python's `int` reads the value. */
+export function countAt({ config, variables }: Setup, path: KeyPath): number | undefined {
+  return toCount(valueAt(config, path), variables);
+}
+
+export function toCount(value: unknown, variables: Variables): number | undefined {
+  const text = typeof value === 'string' ? expandReferences(value, variables).trim() : '';
+  const number = /^\+?\d+(_\d+)*$/.test(text) ? Number(text.replaceAll('_', '')) : value;
+  return typeof number === 'number' && Number.isFinite(number) && number >= 1 ? Math.trunc(number) : undefined;
+}
+
+/** A provider's `models` is a mapping by name, or a list of entries that carry theirs. */
+function modelEntryPath(config: HermesConfig, provider: KeyPath, model: string): KeyPath {
+  const models = valueAt(config, [...provider, 'models']);
+  const isNamed = (entry: unknown): boolean => (valueAt(entry, 'id') ?? valueAt(entry, 'name')) === model;
+  return [...provider, 'models', Array.isArray(models) ? models.findLastIndex(isNamed) : model, 'context_length'];
+}
+
+function aliasPaths({ config, variables }: Setup, { model, baseUrl }: ModelEndpoint): KeyPath[] {
+  const textAt = textReader(config, variables);
+  return [['model_aliases'], ['model', 'aliases']]
+    .flatMap((section) => {
+      const aliases = valueAt(config, section);
+      return Object.keys(isRecord(aliases) ? aliases : {}).map((name) => [...section, name]);
+    })
+    .filter((alias) => textAt([...alias, 'model']) === model || alias.at(-1) === model)
+    .filter((alias) => ['', baseUrl].includes(textAt([...alias, 'base_url']).replace(/\/+$/, '')))
+    .map((alias) => [...alias, 'context_length']);
+}
+
+/** Hermes's own templates leave these keys empty, or at zero, to mean "find out". */
+function isSetIn(config: HermesConfig): (path: KeyPath) => boolean {
+  return (path) => Boolean(valueAt(config, path));
+}
+
+function keyName(path: KeyPath): string {
+  return path.map((part, at) => (typeof part === 'number' ? `[${part}]` : at > 0 ? `.${part}` : part)).join('');
+}

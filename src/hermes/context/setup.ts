@@ -1,0 +1,26 @@
+import { environment } from '../../system/proc.js';
+import { type HermesConfig, readHermesConfig } from '../config/read.js';
+import { readEnv } from '../dotenv.js';
+import { gatewayHost, gatewayProcess } from '../gateway/process.js';
+import type { Profile } from '../home.js';
+import type { Variables } from './endpoint.js';
+import { findWindowRules, type WindowRules } from './rules.js';
+
+/** What Hermes has before it when it settles on a window. */
+export interface Setup {
+  profile: Profile;
+  config: HermesConfig;
+  variables: Variables;
+  rules: WindowRules;
+}
+
+/** Undefined for a profile that has no model yet. */
+export async function readSetup(profile: Profile): Promise<Setup | undefined> {
+  const config = readHermesConfig(profile);
+  if (!config.model) return undefined;
+  const fromFiles = readEnv(profile);
+  const gateway = gatewayProcess(gatewayHost(profile));
+  const inherited = gateway && environment(gateway.pid);
+  const variables: Variables = (name) => fromFiles.get(name) ?? inherited?.get(name);
+  return { profile, config, variables, rules: await findWindowRules(profile) };
+}

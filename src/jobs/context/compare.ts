@@ -1,0 +1,117 @@
+import type { ModelEndpoint } from '../../hermes/context/endpoint.js';
+import { MINIMUM_WINDOW, OWN_KEYS, type Place } from '../../hermes/context/places.js';
+import { formatCount, oneLine } from '../../system/text.js';
+import type { Observation } from '../job.js';
+import type { ContextReason, ContextSettings } from './job.js';
+import type { ServedWindow } from './servers.js';
+import type { RoleWindow, Survey } from './survey.js';
+
+export type WindowFinding = Observation<ContextSettings, ContextReason>;
+
+/** All that is wrong with a profile's windows is mended in one edit, so it is one alert. */
+const WRONG = { state: 'failing', incident: 'window', title: 'context window is wrong' } as const;
+/** People round down, as in 128,000 for 131,072, and llama.cpp rounds up. Neither does harm. */
+const HARMLESS_SHARE = 0.95;
+const MINIMUM = formatCount(MINIMUM_WINDOW);
+
+/** Holds every place where a window is set against what the server gives. A key that both roles share is named once. */
+export function compareWindows({ main, summarizer, isOneModel }: Survey): WindowFinding[] {
+  const ofMain = [serverFinding(main), ...keyFindings(main)];
+  const ofSummarizer = [...(isOneModel ? [] : [serverFinding(summarizer)]), ...keyFindings(summarizer)];
+  const isNew = ({ subject }: WindowFinding): boolean =>
+    !isOneModel || ofMain.every((told) => told.subject !== subject);
+  const findings = [...ofMain, ...ofSummarizer.filter(isNew)];
+  const isAnyWrong = findings.some(({ state }) => state === 'failing');
+  return findings.filter(({ reason }) => reason !== 'window-agrees' || !isAnyWrong);
+}
+
+function serverFinding(window: RoleWindow): WindowFinding {
+  const { role, endpoint, answer } = window;
+  const subject = role;
+  if (answer.kind === 'unreported') {
+    const message = `The server of ${modelName(window)} does not state its window, so there is nothing to compare.`;
+    return { subject, state: 'ok', reason: 'window-unreported', message };
+  }
+  if (answer.kind === 'unknown') {
+    const message = `The window of ${modelName(window)} at ${hostOf(endpoint)} is unknown. ${answer.why}`;
+    // An idle model is unloaded, and the gateway job tells of a server that is down.
+    return { subject, state: 'unknown', reason: 'window-unknown', message, incident: WRONG.incident, tone: 'silent' };
+  }
+  if (answer.tokens >= MINIMUM_WINDOW) {
+    return { subject, state: 'ok', reason: 'window-agrees', message: `${servedText(window, answer)}.` };
+  }
+  return {
+    ...WRONG,
+    subject,
+    reason: 'window-too-small',
+    message: `${servedText(window, answer)}, and Hermes needs at least ${MINIMUM}.`,
+    hint: `Give the server a window of ${MINIMUM} or more for each request: raise its context size, or use fewer slots.`,
+  };
+}
+
+function keyFindings(window: RoleWindow): WindowFinding[] {
+  const { role, answer, places, winner, believed } = window;
+  const served = answer.kind === 'window' ? answer : undefined;
+  const findings = places.flatMap((place) => placeFinding(window, place, served) ?? []);
+  if (winner || !served || !believed) return findings;
+  if (served.tokens < MINIMUM_WINDOW || isCloseBelow(believed, served.tokens)) return findings;
+  return [
+    ...findings,
+    {
+      ...WRONG,
+      subject: OWN_KEYS[role],
+      reason: 'window-mismatch',
+      message: `No key sets the ${role}'s window, and Hermes takes it for ${formatCount(believed)}. But ${servedText(window, served)}.`,
+      hint: `Set ${OWN_KEYS[role]} to ${served.tokens} in the profile's config.yaml.`,
+    },
+  ];
+}
+
+function placeFinding(window: RoleWindow, place: Place, served?: ServedWindow): WindowFinding | undefined {
+  const { tokens, file } = place;
+  const subject = oneLine(place.key, 200);
+  // No value can be suggested while the server itself is too small.
+  const right = served && served.tokens >= MINIMUM_WINDOW ? served.tokens : undefined;
+  const hint = `Set ${subject} to ${right ?? `the server's window, ${MINIMUM_WINDOW} or more,`} in ${file}.`;
+  if (!tokens) {
+    const message = `${subject} is not a plain number, so Hermes ignores it.`;
+    return { ...WRONG, subject, reason: 'window-invalid', message, hint };
+  }
+  const isRefused = tokens < MINIMUM_WINDOW && place === window.winner;
+  const refusal = isRefused ? ` Hermes starts no session with less than ${MINIMUM}.` : '';
+  const stated = `${subject} is ${formatCount(tokens)}`;
+  if (!served || tokens === served.tokens) {
+    return isRefused
+      ? { ...WRONG, subject, reason: 'window-invalid', message: `${stated}.${refusal}`, hint }
+      : undefined;
+  }
+  if (isCloseBelow(tokens, served.tokens) && !isRefused) {
+    const message = `${stated}, a little under the server's ${formatCount(served.tokens)}, which does no harm.`;
+    return { subject, state: 'ok', reason: 'window-margin', message };
+  }
+  const message = `${stated}, but ${servedText(window, served)}. ${whoWins(window, place)}${refusal}`;
+  return { ...WRONG, subject, reason: 'window-mismatch', message, hint: right ? hint : undefined };
+}
+
+function whoWins({ role, winner }: RoleWindow, place: Place): string {
+  if (place.key === winner?.key) return `This key wins for the ${role}.`;
+  const instead = winner ? `${oneLine(winner.key, 200)} wins` : 'It works the window out by itself';
+  return place.isRead ? `For now ${instead} over it.` : `This Hermes does not go by it. ${instead}.`;
+}
+
+function isCloseBelow(tokens: number, served: number): boolean {
+  return tokens <= served && tokens >= served * HARMLESS_SHARE;
+}
+
+function servedText({ endpoint }: RoleWindow, answer: ServedWindow): string {
+  const model = oneLine(endpoint.model, 80) || 'its model';
+  return `${answer.server} at ${hostOf(endpoint)} gives ${model} ${formatCount(answer.tokens)} tokens per request`;
+}
+
+function modelName({ role, endpoint }: RoleWindow): string {
+  return oneLine(endpoint.model, 80) || `the ${role}`;
+}
+
+function hostOf({ baseUrl, provider }: ModelEndpoint): string {
+  return baseUrl ? new URL(baseUrl).host : provider;
+}

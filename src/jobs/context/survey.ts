@@ -1,0 +1,50 @@
+import { type ModelEndpoint, mainEndpoint, summarizerEndpoint } from '../../hermes/context/endpoint.js';
+import { cachedWindow, configuredWindows, OWN_KEYS, type Place, type Role } from '../../hermes/context/places.js';
+import type { Setup } from '../../hermes/context/setup.js';
+import { type ProbeContext, probeWindow } from './probe.js';
+import { LLAMA_CPP, type ServerAnswer } from './servers.js';
+
+/** One model's window: what its server says, and what Hermes believes. */
+export interface RoleWindow {
+  role: Role;
+  endpoint: ModelEndpoint;
+  answer: ServerAnswer;
+  places: Place[];
+  /** The place that Hermes goes by. Without one it works the window out by itself. */
+  winner?: Place;
+  believed?: number;
+}
+
+export interface Survey {
+  main: RoleWindow;
+  summarizer: RoleWindow;
+  /** The summarizer is the main model, on the same server. */
+  isOneModel: boolean;
+}
+
+export async function surveyWindows(context: ProbeContext, setup: Setup): Promise<Survey> {
+  const first = mainEndpoint(setup.config, setup.variables);
+  const second = summarizerEndpoint(setup.config, setup.variables);
+  const isOneModel = first.model === second.model && first.baseUrl === second.baseUrl;
+  const main = windowOf(setup, 'main model', first, await probeWindow(context, setup, first));
+  const answer = isOneModel ? main.answer : await probeWindow(context, setup, second);
+  const summarizer = windowOf(setup, 'summarizer', second, answer);
+  const inherits = isOneModel && setup.rules.summarizerInherits && summarizer.winner?.key !== OWN_KEYS.summarizer;
+  return {
+    main,
+    summarizer: inherits ? { ...summarizer, winner: main.winner, believed: main.believed } : summarizer,
+    isOneModel,
+  };
+}
+
+function windowOf(setup: Setup, role: Role, endpoint: ModelEndpoint, answer: ServerAnswer): RoleWindow {
+  const places = configuredWindows(setup, role, endpoint);
+  const served = answer.kind === 'window' ? answer : undefined;
+  // Hermes checks its cache against a local server, but that check gets no number out of llama.cpp.
+  const trustsCache = !endpoint.isLocal || !served || served.server === LLAMA_CPP;
+  const configured = places.find(({ isRead, tokens }) => isRead && tokens);
+  const cached = !configured && trustsCache ? cachedWindow(setup.profile, endpoint) : undefined;
+  const winner = configured ?? cached;
+  const believed = winner?.tokens ?? served?.advertised;
+  return { role, endpoint, answer, places: cached ? [...places, cached] : places, winner, believed };
+}
