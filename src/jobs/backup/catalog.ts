@@ -8,8 +8,8 @@ export const MANIFEST = 'manifest.json';
 /** The database's name inside every backup. */
 export const DATABASE_FILE = 'database.db';
 
-/** Why it was made. `restore` is the file that a restore replaced, and `rescue` holds a deleted WAL. */
-export type BackupKind = 'nightly' | 'manual' | 'repair' | 'restore' | 'rescue';
+/** Why it was made. `restore` is the file that a restore replaced. */
+export type BackupKind = 'nightly' | 'manual' | 'repair' | 'restore';
 
 /** `index`: only the search index is damaged, so every row can be restored. `data`: rows may be missing. */
 export type Damage = 'index' | 'data';

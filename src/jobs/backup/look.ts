@@ -1,8 +1,88 @@
+import {
+  contentStamp,
+  listSources,
+  type Source,
+  STATE,
+  sourceNamed,
+  storedBytes,
+} from '../../hermes/backup/databases.js';
+import { DAY, formatTime, HOUR } from '../../system/duration.js';
 import type { LookContext, Observation } from '../job.js';
+import type { ActionContext, ActionResult, Intent } from '../remedy.js';
+import { type Backup, lastGoodBackup, listBackups } from './catalog.js';
 import type { BackupReason, BackupSettings } from './job.js';
+import { pruneBackups, removeLeftovers } from './store.js';
+import { retentionOf, takeRemedy } from './take.js';
+import { describeBackup, restoreCommand } from './wording.js';
 
-export async function look(
-  _context: LookContext<BackupSettings>,
-): Promise<Observation<BackupSettings, BackupReason>[]> {
-  return [];
+type Context = LookContext<BackupSettings>;
+type Found = Observation<BackupSettings, BackupReason>;
+
+/** The routine pass steps in once a night has been missed. */
+const OVERDUE_MS = DAY + 2 * HOUR;
+/** How exactly we remember since when a database has been unprotected. It spares the ledger an hourly write. */
+const COVERED_STEP_MS = 6 * HOUR;
+
+export async function look(context: Context): Promise<Found[]> {
+  const { profile, stateDir } = context;
+  removeLeftovers(stateDir);
+  const backups = listBackups(stateDir).filter((backup) => backup.profile === profile.name);
+  const findings = listSources(profile).flatMap((source) => judge(context, source, backups) ?? []);
+  const due = findings.filter(({ isDue }) => isDue).map(({ found }) => sourceNamed(profile, `${found.subject}`));
+  const remedy = takeRemedy(due, 'nightly');
+  return findings.map(({ found, isDue }) => (isDue ? { ...found, remedy } : found));
+}
+
+export async function recover(context: ActionContext<BackupSettings>, intent: Intent): Promise<ActionResult> {
+  removeLeftovers(context.stateDir);
+  if (intent.action === 'restore') return (await import('./restore.js')).recoverRestore(context, intent);
+  pruneBackups(context.stateDir, retentionOf(context.settings));
+  const lines = ['The backup was cut short, and what it had copied was removed. The next look makes another.'];
+  return { outcome: 'failed', reason: 'backup-interrupted', title: 'backup interrupted', lines };
+}
+
+function judge(context: Context, source: Source, backups: Backup[]): { found: Found; isDue: boolean } | undefined {
+  const latest = backups.find((backup) => backup.source === source.path);
+  const good = lastGoodBackup(backups, source.path);
+  const say = (state: Found['state'], reason: BackupReason, message: string, more: Partial<Found> = {}): Found => ({
+    subject: source.name,
+    state,
+    reason,
+    message,
+    ...more,
+  });
+  const hint = good && `Run \`${restoreCommand(context.profile, source)}\`.`;
+  if (storedBytes(source.path) === 0) {
+    const message = `${source.path} is missing or empty.`;
+    return good && { found: say('failing', 'source-missing', message, { hint, confirmations: 2 }), isDue: false };
+  }
+
+  const stamp = contentStamp(source.path);
+  const isOverdue = !latest || Date.now() - Date.parse(latest.createdAt) > OVERDUE_MS;
+  const isDue = latest?.stamp !== stamp && (context.pass === 'deep' || isOverdue || latest?.stamp === undefined);
+  const unprotectedSince = coveredUntil(context, source, good, good?.stamp === stamp);
+  if (latest?.damaged === 'data' && latest.stamp) {
+    const message = `${source.path} was damaged when it was copied at ${formatTime(Date.parse(latest.createdAt))}: ${latest.problem}.`;
+    // For state.db the index job raises the alarm.
+    const tone = source.name === STATE ? 'silent' : undefined;
+    return { found: say('failing', 'source-damaged', message, { hint, tone }), isDue };
+  }
+  const message = good
+    ? `The last good backup is ${describeBackup(good, source)}.`
+    : `${source.path} has no backup yet.`;
+  if (Date.now() - unprotectedSince > context.settings.stale_after) {
+    const found = say('failing', good ? 'backup-stale' : 'backup-missing', message, {
+      hint: 'Run `hermes-upkeep backup now`.',
+    });
+    return { found, isDue: true };
+  }
+  return { found: say('ok', isDue ? 'backup-due' : 'backup-fresh', message), isDue };
+}
+
+/** A database that nobody writes to needs no new backup, and one that we have only just met is not yet late. */
+function coveredUntil({ memory }: Context, source: Source, good: Backup | undefined, isUnchanged: boolean): number {
+  const noted = memory.get<number>(source.name);
+  const known = Math.max(noted ?? 0, good ? Date.parse(good.createdAt) : 0);
+  if (known === 0 || (isUnchanged && Date.now() - known > COVERED_STEP_MS)) memory.set(source.name, Date.now());
+  return known === 0 || isUnchanged ? Date.now() : known;
 }

@@ -39,7 +39,7 @@ function irreplaceable(backups: Backup[], now: number): Set<Backup> {
     return [
       lastGood ?? backups.find((backup) => backup.source === source),
       lastGoodBackup(fuller, source),
-      ...['repair', 'restore', 'rescue'].map((kind) => evidence.find((backup) => backup.kind === kind)),
+      ...['repair', 'restore'].map((kind) => evidence.find((backup) => backup.kind === kind)),
     ];
   });
   return new Set(kept.filter((backup) => backup !== undefined));

@@ -36,7 +36,7 @@ export async function createBackup(
   const id = await withWorkFolder(stateDir, async (draft) => {
     const contents = await fill(join(draft, DATABASE_FILE));
     const manifest: Manifest = { format: FORMAT, ...subject, createdAt, ...contents, files: await sealFiles(draft) };
-    writeAtomically(join(draft, MANIFEST), `${JSON.stringify(manifest, undefined, 2)}\n`);
+    writeManifest(draft, manifest);
     const name = freeId(stateDir, manifest);
     renameSync(draft, join(backupsDir(stateDir), name));
     syncToDisk(backupsDir(stateDir));
@@ -80,6 +80,11 @@ export function pruneBackups(stateDir: string, retention: Retention): Backup[] {
   return surplus;
 }
 
+/** Without its stamp, the job makes a new backup at its next look. */
+export function markDamaged({ id, dir, file, bytes, stamp, ...manifest }: Backup, problem: string): void {
+  writeManifest(dir, { ...manifest, damaged: 'data', problem });
+}
+
 /** Reads through one buffer, so that a large file does not grow the daemon. */
 export async function checksum(path: string): Promise<Manifest['files'][string]> {
   const file = await open(path);
@@ -95,6 +100,10 @@ export async function checksum(path: string): Promise<Manifest['files'][string]>
   } finally {
     await file.close();
   }
+}
+
+function writeManifest(dir: string, manifest: Manifest): void {
+  writeAtomically(join(dir, MANIFEST), `${JSON.stringify(manifest, undefined, 2)}\n`);
 }
 
 async function sealFiles(dir: string): Promise<Manifest['files']> {

@@ -1,0 +1,30 @@
+import { dirname } from 'node:path';
+import { SECOND } from '../../system/duration.js';
+import { Refusal } from '../../system/errors.js';
+import { makePrivateDir } from '../../system/files.js';
+import { waitFor } from '../../system/wait.js';
+import { describeHolders, findHolders, type Holder } from '../store/holders.js';
+import { holdingStoreLocks } from '../store/lock-files.js';
+import { type Source, STATE } from './databases.js';
+
+/** Kanban's dispatcher skips a tick while the first is held, and other clients wait on the second. */
+const BOARD_LOCKS = ['.dispatch.lock', '.init.lock'];
+/** Our own checks, and Hermes's Kanban clients, have a database open for a moment at a time. */
+const PASSING_HOLDER_MS = 3 * SECOND;
+
+/** Runs `work` with nobody else on the database, under the lock files that Hermes takes for its own upkeep of it. */
+export async function withSoleUse<T>(source: Source, work: () => Promise<T>): Promise<T> {
+  makePrivateDir(dirname(source.path));
+  await refuseHolders(source, () => true);
+  return holdingStoreLocks(source.path, work);
+}
+
+export async function refuseHolders({ path }: Source, counts: (holder: Holder) => boolean): Promise<void> {
+  let holders: Holder[] = [];
+  const isFree = (): boolean => {
+    holders = findHolders(path).filter(counts);
+    return holders.length === 0;
+  };
+  if (await waitFor(isFree, { timeoutMs: PASSING_HOLDER_MS, everyMs: 250 })) return;
+  throw new Refusal('store-held', `${path} is open in ${describeHolders(holders)}.`, 'Close that, and restore again.');
+}

@@ -1,0 +1,50 @@
+import Database from 'better-sqlite3';
+import type { Connection } from '../store/open.js';
+import { type Blueprint, drawBlueprint } from './blueprint.js';
+import { mergeTable, type TableReport } from './merge-table.js';
+import { openLeniently, openRemains, type Remains } from './open-remains.js';
+import { ifReadable } from './table.js';
+import { followRenumbering, giveOrphansSessions, tidySearchKeys } from './tidy.js';
+
+export type MergeReport = Record<string, TableReport>;
+
+/**
+ * Writes a new database at `output`: every row that can be read in `current`, and the backup's rows that it lacks.
+ * `current` is a throw-away copy, and need not exist. The search indexes are defined but still empty.
+ */
+export function mergeDatabases(backup: string, current: string, output: string): MergeReport {
+  const remains = openRemains(current, backup);
+  const old = openLeniently(backup);
+  const db = new Database(output).unsafeMode(true);
+  try {
+    const blueprint = drawBlueprint(old, remains?.db);
+    copySettings(db, old, remains);
+    // The output is thrown away after any failure.
+    db.exec('PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF');
+    db.exec('PRAGMA writable_schema = ON; PRAGMA ignore_check_constraints = ON');
+    db.prepare('ATTACH ? AS old').run(backup);
+    return db.transaction(() => fill(db, blueprint, remains))();
+  } finally {
+    for (const connection of [db, old, remains?.db]) connection?.close();
+  }
+}
+
+function fill(db: Connection, blueprint: Blueprint, remains: Remains | undefined): MergeReport {
+  const isUnique = (sql: string): boolean => /^create\s+unique/i.test(sql);
+  const others = blueprint.others.map(({ sql }) => sql);
+  for (const sql of [...blueprint.tables.map((table) => table.sql), ...others.filter(isUnique)]) db.exec(sql);
+  const report = Object.fromEntries(blueprint.tables.map(({ name }) => [name, mergeTable(db, name, remains)]));
+  followRenumbering(db, report);
+  giveOrphansSessions(db);
+  tidySearchKeys(db, blueprint.searchFrom, remains?.db);
+  for (const sql of [...others.filter((sql) => !isUnique(sql)), ...blueprint.search]) db.exec(sql);
+  return report;
+}
+
+/** A file in WAL mode can only be overwritten with pages of its own size, and Hermes knows its store by its id. */
+function copySettings(db: Connection, old: Connection, remains: Remains | undefined): void {
+  for (const name of ['page_size', 'auto_vacuum', 'application_id', 'user_version']) {
+    const read = (from: Connection | undefined): unknown => ifReadable(() => from?.pragma(name, { simple: true }));
+    db.pragma(`${name} = ${Number(read(remains?.db) || read(old))}`);
+  }
+}

@@ -1,0 +1,172 @@
+import { constants, existsSync, linkSync, rmSync } from 'node:fs';
+import { copyFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { contentStamp, type Source, sourceNamed, storedBytes } from '../../hermes/backup/databases.js';
+import { type DeletedFile, holdDeletedFile } from '../../hermes/backup/deleted-file.js';
+import { refuseHolders, withSoleUse } from '../../hermes/backup/hold.js';
+import type { MergeReport } from '../../hermes/backup/merge.js';
+import type { Signature } from '../../hermes/backup/replace.js';
+import { gatewayHost, gatewayProcess } from '../../hermes/gateway/process.js';
+import { refuseIfStoreLocked } from '../../hermes/store/lock-files.js';
+import { findEngineHints } from '../../hermes/store/search/engine.js';
+import { DAY } from '../../system/duration.js';
+import { requireRoom } from '../index/room.js';
+import type { ActionContext, ActionResult, Intent, Remedy } from '../remedy.js';
+import type { Backup } from './catalog.js';
+import { type Engine, withEngine } from './engine.js';
+import type { BackupSettings } from './job.js';
+import { createBackup, withWorkFolder } from './store.js';
+import { describeBackup, tellMerge } from './wording.js';
+
+type Context = ActionContext<BackupSettings>;
+
+/** Written down just before the database is replaced, for whoever comes after a kill. */
+interface Replacing {
+  stamp: string;
+  signature?: Signature;
+  result: ActionResult;
+}
+
+const MAX_PER_DAY = 20;
+
+export function restoreRemedy(source: Source, backup: Backup): Remedy<BackupSettings> {
+  return {
+    action: 'restore',
+    target: source.name,
+    budget: { max: MAX_PER_DAY, windowMs: DAY },
+    plan: [
+      'Let running turns finish and stop the gateway, if it is running',
+      `Keep ${source.path} as it is now, as a backup`,
+      `Build and check a new file from its readable rows and from ${backup.id}`,
+      'Put the new file in place, and start the gateway again if it was stopped',
+    ],
+    apply: (context) => restore(context, source, backup),
+  };
+}
+
+/** What a restore would give, worked out on copies while Hermes runs. */
+export function previewRestore(stateDir: string, source: Source, backup: Backup): Promise<MergeReport> {
+  requireRoom('The restore', 2 * Math.max(backup.bytes, storedBytes(source.path)), stateDir);
+  return withWorkFolder(stateDir, (dir) =>
+    withEngine({}, async ({ copy, merge }) => {
+      const current = join(dir, 'current.db');
+      const deleted = holdDeletedFile(source.path);
+      await deleted?.copyTo(current).finally(deleted.release);
+      if (existsSync(source.path)) await copy.copyDatabase(source.path, current);
+      return merge.mergeDatabases(backup.file, current, join(dir, 'restored.db'));
+    }),
+  );
+}
+
+/** The file is replaced in one step, so a killed restore has either happened or not. */
+export async function recoverRestore(context: Context, { target, data }: Intent): Promise<ActionResult> {
+  const source = sourceNamed(context.profile, target);
+  const replacing = data as Replacing | undefined;
+  if (replacing?.signature) {
+    const { stamp, signature, result } = replacing;
+    const found = await withEngine(context, async ({ replace }) => {
+      await replace.settleReplacement(source.path, stamp);
+      return replace.signatureOf(source.path, source, signature.lastRowid);
+    });
+    if (found?.digest === signature.digest) return result;
+  }
+  const lines = [`The restore was cut short, and ${source.path} was not replaced.`];
+  const hint = 'Run the restore again.';
+  return { outcome: 'failed', reason: 'restore-interrupted', title: 'restore interrupted', lines, hint };
+}
+
+async function restore(context: Context, source: Source, backup: Backup): Promise<ActionResult> {
+  const { stateDir, profile } = context;
+  // The kept file, the new one and its indexes are ours, and the WAL or the journal of the overwrite is Hermes's.
+  requireRoom(
+    'The restore',
+    Math.max(backup.bytes, storedBytes(source.path)),
+    stateDir,
+    stateDir,
+    stateDir,
+    profile.dir,
+  );
+  refuseIfStoreLocked(source.path);
+  const gateway = gatewayProcess(gatewayHost(profile))?.pid;
+  await refuseHolders(source, ({ pid }) => pid !== gateway);
+  context.begin();
+  const deleted = holdDeletedFile(source.path);
+  try {
+    return await withWorkFolder(stateDir, (dir) =>
+      withEngine(context, async (engine) => {
+        const work = (): Promise<ActionResult> => rebuild(context, engine, { source, backup, dir, deleted });
+        return (await context.whileStopped(() => withSoleUse(source, work))).value;
+      }),
+    );
+  } finally {
+    deleted?.release();
+  }
+}
+
+interface Work {
+  source: Source;
+  backup: Backup;
+  dir: string;
+  deleted?: DeletedFile;
+}
+
+async function rebuild(context: Context, engine: Engine, work: Work): Promise<ActionResult> {
+  const { source, backup, dir } = work;
+  const [current, restored] = [join(dir, 'current.db'), join(dir, 'restored.db')];
+  await engine.replace.undoCutWrite(source.path);
+  const stamp = contentStamp(source.path);
+  const hints = await findEngineHints(
+    context.profile,
+    existsSync(source.path) ? source.path : backup.file,
+    context.signal,
+  );
+  // Filing the current file may prune the backup that is being restored.
+  const old = join(dir, 'backup.db');
+  linkSync(backup.file, old);
+
+  context.progress('Keeping the current file');
+  const kept = await keepCurrent(context, engine, work);
+  for (const suffix of ['', '-wal']) {
+    if (kept && existsSync(kept.file + suffix))
+      await copyFile(kept.file + suffix, current + suffix, constants.COPYFILE_FICLONE);
+  }
+  context.progress('Carrying rows over');
+  const report = await engine.merge.mergeDatabases(old, current, restored);
+  rmSync(current, { force: true });
+  context.progress('Building the indexes and checking the result');
+  await engine.assemble.finishDatabase(restored, source, old, hints);
+
+  const result = reportOf(work, report, kept);
+  context.begin({ stamp, signature: await engine.replace.signatureOf(restored, source), result } satisfies Replacing);
+  context.progress('Putting the new file in place');
+  await engine.replace.replaceDatabase(restored, source.path, stamp);
+  return result;
+}
+
+async function keepCurrent(
+  { stateDir, profile }: Context,
+  { copy }: Engine,
+  { source, deleted }: Work,
+): Promise<Backup | undefined> {
+  const subject = { profile: profile.name, database: source.name, source: source.path, kind: 'restore' } as const;
+  if (existsSync(source.path)) return createBackup(stateDir, subject, (file) => copy.copyAndInspect(source, file));
+  if (!deleted) return undefined;
+  return createBackup(stateDir, subject, async (file) => {
+    await deleted.copyTo(file);
+    return { damaged: 'data', problem: 'the file was deleted while Hermes had it open', counts: {} };
+  });
+}
+
+function reportOf({ source, backup }: Work, tables: MergeReport, kept: Backup | undefined): ActionResult {
+  const lines = [
+    `${source.path} was restored from ${describeBackup(backup, source)}.`,
+    ...tellMerge(tables, source),
+    ...(kept ? [`The file as it was is kept in ${kept.dir}.`] : []),
+  ];
+  return {
+    outcome: 'done',
+    title: 'backup restored',
+    lines,
+    details: { backup: backup.id, kept: kept?.id ?? null, tables },
+  };
+}

@@ -1,0 +1,86 @@
+import { existsSync } from 'node:fs';
+import { contentStamp, type Source, storedBytes } from '../../hermes/backup/databases.js';
+import { DAY } from '../../system/duration.js';
+import { KnownError, messageOf, Refusal } from '../../system/errors.js';
+import { MIB } from '../../system/files.js';
+import { oneLine } from '../../system/text.js';
+import { requireRoom } from '../index/room.js';
+import type { ActionContext, ActionResult, Remedy } from '../remedy.js';
+import type { Backup } from './catalog.js';
+import { type Engine, withEngine } from './engine.js';
+import type { BackupSettings } from './job.js';
+import type { Retention } from './retention.js';
+import { createBackup, pruneBackups } from './store.js';
+import { describeBackup, restoreCommand } from './wording.js';
+
+type Context = ActionContext<BackupSettings>;
+type Kind = 'nightly' | 'manual';
+
+/** Retention bounds the disk, so this only ends a loop. */
+const MAX_PER_DAY = 48;
+
+export function takeRemedy(sources: Source[], kind: Kind): Remedy<BackupSettings> {
+  return {
+    action: 'backup',
+    target: kind,
+    budget: { max: MAX_PER_DAY, windowMs: DAY },
+    plan: [
+      ...sources.map(({ path }) => `Copy ${path}, check the copy and keep it`),
+      'Remove the backups that are past the limits',
+    ],
+    harmless: true,
+    apply: (context) => takeBackups(context, sources, kind),
+  };
+}
+
+export function retentionOf({ keep, max_gib }: BackupSettings): Retention {
+  return { keep, maxBytes: max_gib * 1024 * MIB };
+}
+
+async function takeBackups(context: Context, sources: Source[], kind: Kind): Promise<ActionResult> {
+  const { stateDir, settings, signal } = context;
+  const made: { source: Source; backup: Backup }[] = [];
+  const errors: unknown[] = [];
+  context.begin();
+  await withEngine({ signal, background: kind === 'nightly' }, async (engine) => {
+    // One database that is busy or too large must not cost the others their backup.
+    for (const source of sources.filter(({ path }) => existsSync(path))) {
+      try {
+        made.push({ source, backup: await takeBackup(context, engine, source, kind) });
+      } catch (error) {
+        signal.throwIfAborted();
+        errors.push(error instanceof Refusal ? error : failureOf(source, error));
+      }
+    }
+  });
+  const removed = pruneBackups(stateDir, retentionOf(settings)).map(({ id }) => id);
+  const details = { backups: made.map(({ backup }) => backup.id), removed };
+  const lines = [...made.map(({ source, backup }) => tell(source, backup)), ...errors.map(messageOf)];
+  const [error] = errors;
+  if (error instanceof KnownError) {
+    return { outcome: 'failed', reason: error.reason, title: 'backup failed', lines, hint: error.hint, details };
+  }
+  const damaged = made.find(({ backup }) => backup.damaged === 'data');
+  const hint = damaged && `Run \`${restoreCommand(context.profile, damaged.source)}\`.`;
+  return { outcome: 'done', title: 'backed up', lines, hint, details, quiet: true, leavesOpen: Boolean(damaged) };
+}
+
+function takeBackup(context: Context, { copy }: Engine, source: Source, kind: Kind): Promise<Backup> {
+  const { stateDir, profile } = context;
+  requireRoom(`A backup of ${source.path}`, storedBytes(source.path), stateDir);
+  context.progress(`Copying and checking ${source.path}`);
+  const subject = { profile: profile.name, database: source.name, source: source.path, kind };
+  // Taken first, so that a write during the copy counts as not yet backed up.
+  const stamp = contentStamp(source.path);
+  return createBackup(stateDir, subject, async (file) => ({ ...(await copy.copyAndInspect(source, file)), stamp }));
+}
+
+function failureOf({ path }: Source, error: unknown): KnownError {
+  return new KnownError('backup-failed', `${path} could not be backed up: ${oneLine(messageOf(error))}`);
+}
+
+function tell(source: Source, backup: Backup): string {
+  const mark = { data: 'It is marked as damaged', index: 'Its messages are sound, and it is marked for its index' };
+  const note = backup.damaged ? ` ${mark[backup.damaged]}: ${oneLine(`${backup.problem}`)}.` : '';
+  return `Made ${describeBackup(backup, source)}.${note}`;
+}
