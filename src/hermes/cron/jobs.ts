@@ -1,5 +1,5 @@
-import { createHash } from 'node:crypto';
 import { join } from 'node:path';
+import { digestOf } from '../../system/digest.js';
 import { KnownError } from '../../system/errors.js';
 import { MIB, readJson, stampOf } from '../../system/files.js';
 import { isRecord, truncate } from '../../system/text.js';
@@ -25,8 +25,8 @@ export interface CronJob {
   lastRunAt?: number;
   /** Set if the last run failed. A failed delivery is no failed run. */
   lastError?: string;
-  /** Failed runs in a row, on versions of Hermes that count them. */
-  failureStreak?: number;
+  /** How often it has run, with or without success. */
+  runCount?: number;
   pausedAt?: number;
 }
 
@@ -73,7 +73,6 @@ function entriesIn(path: string): unknown[] {
 function cronJob(entry: Record<string, unknown>): CronJob {
   const id = String(entry.id);
   const failed = entry.last_status === 'error' || entry.last_status === 'blocked_config';
-  const definition = JSON.stringify(DEFINING_FIELDS.map((field) => entry[field]));
   return {
     id,
     name: text(entry.name) ?? id,
@@ -81,11 +80,11 @@ function cronJob(entry: Record<string, unknown>): CronJob {
     scheduleKind: isRecord(entry.schedule) ? text(entry.schedule.kind) : undefined,
     scriptOnly: Boolean(entry.no_agent),
     model: text(entry.model),
-    definition: createHash('sha256').update(definition).digest('base64url').slice(0, 12),
+    definition: digestOf(DEFINING_FIELDS.map((field) => entry[field])),
     nextRunAt: time(entry.next_run_at),
     lastRunAt: time(entry.last_run_at),
     lastError: failed ? truncate(text(entry.last_error) ?? 'No error was recorded.', MAX_ERROR_LENGTH) : undefined,
-    failureStreak: typeof entry.failure_streak === 'number' ? entry.failure_streak : undefined,
+    runCount: isRecord(entry.repeat) && typeof entry.repeat.completed === 'number' ? entry.repeat.completed : undefined,
     pausedAt: time(entry.paused_at),
   };
 }

@@ -1,8 +1,86 @@
-import type { LookContext, Observation } from '../job.js';
-import type { RetriesReason, RetriesSettings } from './job.js';
+import { waitFor } from '../../system/wait.js';
+import type { LookContext } from '../job.js';
+import { targetOf } from './batches.js';
+import { dueForParking, isFailing } from './due.js';
+import { type Found, failingFinding, parkedFinding } from './findings.js';
+import type { Item } from './item.js';
+import type { RetriesSettings } from './job.js';
+import { parkRemedy } from './park.js';
+import { nameOf, type ParkedItem, parkedItems, trials } from './parked.js';
+import { dueReleases, followTrials } from './releases.js';
+import { type Survey, stillParked, survey } from './survey.js';
+import { unparkRemedy } from './unpark.js';
+import { withWindowCauses } from './window.js';
 
-export async function look(
-  _context: LookContext<RetriesSettings>,
-): Promise<Observation<RetriesSettings, RetriesReason>[]> {
-  return [];
+export { recover } from './recover.js';
+
+type Context = LookContext<RetriesSettings>;
+
+/** Just short of the quick pass's own period. */
+const LINGER_MS = 4500;
+
+const NOTHING_FAILING: Found = {
+  state: 'ok',
+  reason: 'nothing-failing',
+  message: 'No card or cron job is failing or parked.',
+};
+
+/** Reports each card and cron job whose last run failed or that we have parked, with the parking or release that is due. */
+export async function look(context: Context): Promise<Found[]> {
+  const { memory, settings } = context;
+  // Read before Hermes's files, so that a parking made meanwhile is not taken for one that was undone.
+  const [recorded, onTrial] = [parkedItems(memory), trials(memory)];
+  const found = await (context.pass === 'quick' ? surveyAndLinger(context) : survey(context));
+  const parked = stillParked(context, recorded, found);
+  followTrials(context, onTrial, parked, found);
+
+  const names = new Set(context.profiles.map(({ name }) => name));
+  const items = [...found.items.values()].filter(({ work }) => names.has(work.profile));
+  const ours = parked.filter(({ profile }) => names.has(profile));
+  // A trial on the clock proves nothing until it has run, so the incident stays open.
+  const probes = trials(memory).filter((one) => one.cause === 'billing' && !one.succeeded && names.has(one.profile));
+  const findings = [
+    ...failingFindings(context, items),
+    ...[...ours, ...probes].map((item) => parkedFinding(item, settings)),
+    ...items.filter(({ trouble }) => trouble).map(logFinding),
+    ...found.unread.values(),
+    ...(settings.auto_release && context.pass !== 'quick' ? await releaseFindings(context, ours, found) : []),
+  ];
+  return findings.length > 0 ? withWindowCauses(context, findings) : [NOTHING_FAILING];
+}
+
+/** The next attempt may start at any moment after a worker's end, so the quick pass stays to see it. */
+async function surveyAndLinger(context: Context): Promise<Survey> {
+  const startedAt = performance.now();
+  const found = await survey(context);
+  const busy = [...found.items.values()].filter(({ hasEnded }) => hasEnded);
+  if (busy.length === 0 || dueForParking(context, found.items.values()).length > 0) return found;
+  const timeoutMs = LINGER_MS - (performance.now() - startedAt);
+  const anyEnded = (): boolean => busy.some((item) => item.hasEnded?.());
+  return (await waitFor(anyEnded, { timeoutMs, everyMs: 200, signal: context.signal })) ? survey(context) : found;
+}
+
+function failingFindings(context: Context, items: Item[]): Found[] {
+  const due = dueForParking(context, items);
+  const remedy = parkRemedy(due);
+  const isDue = new Set(due);
+  return items
+    .filter(isFailing)
+    .map((item) => failingFinding(item, context.settings, isDue.has(item) ? remedy : undefined));
+}
+
+async function releaseFindings(context: Context, parked: ParkedItem[], found: Survey): Promise<Found[]> {
+  return (await dueReleases(context, parked, found)).map((release) => ({
+    profile: release.items[0]?.profile,
+    subject: targetOf(release.items),
+    state: 'ok',
+    reason: 'release-due',
+    message: `Due for release: ${targetOf(release.items)}. ${release.why ?? 'It is time for another trial.'}`,
+    remedy: unparkRemedy(release),
+  }));
+}
+
+function logFinding({ work, trouble }: Item): Found {
+  const message = `${nameOf(work)} has a log that could not be read: ${trouble}`;
+  return { profile: work.profile, subject: work.id, state: 'unknown', reason: 'worker-log-unreadable', message };
 }

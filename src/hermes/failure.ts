@@ -1,0 +1,97 @@
+/** Why a run of a card or a cron job failed. */
+export type Cause =
+  'overflow' | 'auth' | 'missing-model' | 'billing' | 'job-config' | 'rate-limit' | 'transient' | 'stop' | 'unknown';
+
+export interface Failure {
+  cause: Cause;
+  /** The words that show it. Outside text, which may hold a secret. */
+  error: string;
+  /** When the run ended, in epoch milliseconds. */
+  at: number;
+}
+
+const RETRY_HINT = /try again in|retry (in|after)|resets? (in|at)|per minute/;
+const BILLING = anyOf(
+  'insufficient[ _](credits|quota|balance)',
+  'credit balance|credits (have been )?exhausted|no usable credits|top up your credits|out of (extra usage|funds)',
+  'payment required|billing hard limit|billing_not_active|balance_depleted|spending-limit|key limit exceeded',
+  'exceeded your current quota|usage limit has been reached|usage or credit limit is reached',
+);
+
+/**
+ * The first rule that holds decides. Hermes's own verdicts come first, then the status code, and a provider's loose
+ * wording last: an outage of a login service says "authentication", and a rate limit speaks of tokens.
+ */
+const RULES: [Cause, RegExp | ((text: string) => boolean)][] = [
+  ['stop', /gateway shut ?down|scheduler restarted after|hermes was shutting down/],
+  ['job-config', /skipped to prevent unintended spend|failed to compute next run/],
+  ['transient', /rejected this request as too large, but/],
+  [
+    'overflow',
+    anyOf(
+      'cannot compress further|max compression attempts|context overflow, but|runtime context is too small',
+      'has grown too (long|large)|grew too large for the model|this conversation is too long for',
+    ),
+  ],
+  ['transient', status('408|5\\d\\d')],
+  ['rate-limit', (text) => (BILLING.test(text) || status('402').test(text)) && RETRY_HINT.test(text)],
+  ['billing', anyOf(BILLING.source, status('402').source)],
+  ['rate-limit', status('429')],
+  ['auth', status('401')],
+  ['rate-limit', /rate[ _-]limit|too many (concurrent )?requests|resource_exhausted|throttl|(tokens|requests) per/],
+  [
+    'overflow',
+    anyOf(
+      status('413').source,
+      'context[ _](length|size|window)|maximum context|(prompt|input) is too long|too many tokens',
+      'max_model_len|maximum model length|n_ctx_slot|(payload|entity) too large',
+    ),
+  ],
+  [
+    'missing-model',
+    anyOf(
+      status('404').source,
+      'model_not_found|is not a valid model|(invalid|unknown|unsupported|no such) model',
+      "\\bmodel\\b.{0,120}(not found|does not exist|isn't available on)",
+    ),
+  ],
+  [
+    'auth',
+    anyOf(
+      status('403').source,
+      '(invalid|incorrect|empty)[ _]api[ _]key|rejected (your|the) (api key|sign-in)|token (expired|revoked)',
+      'authenticationerror|\\bunauthorized\\b|no (\\w+ ){1,2}credentials (found|stored)|no inference provider',
+    ),
+  ],
+  [
+    'transient',
+    anyOf(
+      "overloaded|(at|over) capacity|timed out|didn't (respond|answer)|idle for \\d+s|temporarily unavailable",
+      'connection (error|refused|reset|was closed)|server disconnected|peer closed|incomplete chunked read',
+      'invalid api response|invalid responses|name resolution|database is locked',
+    ),
+  ],
+];
+
+/** Classifies an error that Hermes reported. Never pass it a model's prose, which can mention anything. */
+export function causeOf(error: string): Cause {
+  const text = error.toLowerCase().replace(/\s+/g, ' ');
+  return RULES.find(([, rule]) => (rule instanceof RegExp ? rule.test(text) : rule(text)))?.[0] ?? 'unknown';
+}
+
+/** Equal for errors that differ only in their numbers, ids and times. */
+export function signatureOf(error: string): string {
+  return error
+    .toLowerCase()
+    .split(/[^\p{L}\p{N}]+/u)
+    .filter((word) => !/\d|^[a-f]*$/.test(word))
+    .join(' ');
+}
+
+function status(codes: string): RegExp {
+  return new RegExp(`(http|error code:) (${codes})\\b`);
+}
+
+function anyOf(...patterns: string[]): RegExp {
+  return new RegExp(patterns.join('|'));
+}

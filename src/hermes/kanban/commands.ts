@@ -1,0 +1,31 @@
+import { existsSync } from 'node:fs';
+import type { CommandResult } from '../../system/command.js';
+import { withLock } from '../../system/lock.js';
+import { DEFAULT_PROFILE, profileAt } from '../home.js';
+import { runHermes } from '../installation.js';
+import type { Board } from './boards.js';
+
+/** `block` will not do: the second time it sends a card to triage, where Hermes rewrites it and runs it again. */
+export function scheduleCards(
+  root: string,
+  board: Board,
+  [first, ...others]: [string, ...string[]],
+  reason: string,
+  signal: AbortSignal,
+): Promise<CommandResult> {
+  return kanban(root, board, ['schedule', first, reason, ...(others.length > 0 ? ['--ids', ...others] : [])], signal);
+}
+
+export function unblockCards(root: string, board: Board, ids: string[], signal: AbortSignal): Promise<CommandResult> {
+  return kanban(root, board, ['unblock', ...ids], signal);
+}
+
+/** Holds the lock that a dispatcher takes for each tick, so no worker starts meanwhile. A tick that finds it held is skipped. */
+export function withoutDispatch<Value>(board: Board, work: () => Promise<Value>, signal: AbortSignal): Promise<Value> {
+  const lock = `${board.database}.dispatch.lock`;
+  return existsSync(lock) ? withLock(lock, work, signal) : work();
+}
+
+function kanban(root: string, { slug }: Board, args: string[], signal: AbortSignal): Promise<CommandResult> {
+  return runHermes(profileAt(root, DEFAULT_PROFILE), ['kanban', '--board', slug, ...args], signal);
+}

@@ -1,0 +1,96 @@
+import { statSync } from 'node:fs';
+import { join } from 'node:path';
+import { readNewLines } from '../../system/tail.js';
+import { oneLine } from '../../system/text.js';
+import type { Board } from './boards.js';
+
+/** What one worker printed. A card's log holds them all, one after the other, with no times. */
+export interface WorkerOutput {
+  /** It got as far as its closing lines. */
+  finished: boolean;
+  /** Hermes's own lines about the error that ended the run; empty if there was none. */
+  verdict: string[];
+  lastLine: string;
+}
+
+const OPENING = /^Query: work kanban task /;
+const LAST_WORDS = /^(Messages: +\d+ \(|session_id: \S+$|\[kanban-worker-exit\] rc=)/;
+const CLOSING = /^(Resume this session with:| {2}hermes (--resume|-c) |(Session|Title|Duration): )/;
+/** How Python starts its complaints while it exits. */
+const EXIT_NOISE = /^(Exception ignored|Task was destroyed|Unclosed |sys:1: )/;
+const PROVIDER_ERROR = /^ +📝 Error: (.*)/u;
+/** Matched from a line's start, and in Hermes's exact words: the model's answer is in the same log. */
+const VERDICT = new RegExp(
+  [
+    '^❌ (Non-retryable|Billing or credits|Rate limited after|API failed after|Max (retries|compression))',
+    '^❌ (Context (length|overflow)|Payload too large|Ollama runtime|TLS certificate|Provider safety)',
+    '^(Error: )?(HTTP [45]\\d\\d: |Context length exceeded|Request payload too large|Billing or credits exhausted)',
+    '^(Error: )?(API call failed after \\d+ retries|No (\\w+ ){1,2}credentials (found|stored)|No inference provider)',
+    '^⚠️ +Provider resolver returned an empty API key',
+    '^\\W{0,4}(Provider said: |This conversation (\\(including attachments\\) )?(has grown|is) too (long|large) )',
+    '^\\W{0,4}The model server rejected this request as too large, but',
+  ].join('|'),
+  'u',
+);
+/** A verdict further from the end than this did not end the run. */
+const VERDICT_LINES = 60;
+const CLOSING_BYTES = 4096;
+
+/** Epoch milliseconds; 0 if there is no log. */
+export function logWrittenAt(board: Board, cardId: string): number {
+  return statSync(logPath(board, cardId), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+}
+
+/** Reads only the last few lines, so it can be asked often. */
+export function lastWorkerFinished(board: Board, cardId: string): boolean {
+  const { lines } = readNewLines(logPath(board, cardId), undefined, CLOSING_BYTES);
+  return LAST_WORDS.test(lines.findLast(matters) ?? '');
+}
+
+/** The newest first. Hermes rotates a log only between workers. */
+export function readWorkerOutputs(board: Board, cardId: string, wanted: number): WorkerOutput[] {
+  const path = logPath(board, cardId);
+  const current = outputsIn(readNewLines(path, undefined).lines);
+  return current.length >= wanted ? current : [...current, ...outputsIn(readNewLines(`${path}.1`, undefined).lines)];
+}
+
+function logPath({ logs }: Board, cardId: string): string {
+  return join(logs, `${cardId}.log`);
+}
+
+function outputsIn(lines: string[]): WorkerOutput[] {
+  const workers: { lines: string[]; opened: boolean; finished: boolean }[] = [];
+  let isExitNoise = false;
+  for (const line of lines.filter(matters)) {
+    let worker = workers.at(-1);
+    const opens = OPENING.test(line);
+    const ends = LAST_WORDS.test(line);
+    isExitNoise = !opens && !ends && Boolean(worker?.finished) && (isExitNoise || EXIT_NOISE.test(line));
+    if (isExitNoise) continue;
+    // Warnings may come before the opening line, and a goal-mode worker prints none.
+    if (!worker || (worker.finished ? !ends : opens && worker.opened)) {
+      worker = { lines: [], opened: false, finished: false };
+      workers.push(worker);
+    }
+    worker.opened ||= opens;
+    worker.finished = ends;
+    if (!ends) worker.lines.push(line);
+  }
+  return workers.reverse().map(({ lines, finished }) => ({
+    finished,
+    verdict: verdictIn(lines.slice(-VERDICT_LINES)),
+    lastLine: oneLine(lines.at(-1) ?? ''),
+  }));
+}
+
+function matters(line: string): boolean {
+  return line.trim() !== '' && !CLOSING.test(line);
+}
+
+function verdictIn(lines: string[]): string[] {
+  const first = lines.findIndex((line) => VERDICT.test(line));
+  if (first < 0) return [];
+  const said = lines.slice(0, first).findLast((line) => PROVIDER_ERROR.test(line));
+  const verdict = lines.filter((line) => VERDICT.test(line));
+  return (said ? [said.replace(PROVIDER_ERROR, '$1'), ...verdict] : verdict).map((line) => oneLine(line, 600));
+}

@@ -1,0 +1,55 @@
+import { MINUTE } from '../../system/duration.js';
+import type { LookContext } from '../job.js';
+import type { Some } from './batches.js';
+import { CAUSES } from './causes.js';
+import type { Item } from './item.js';
+import type { RetriesSettings } from './job.js';
+import { changeParked, changeTrials, groupOf, keyOf, type ParkedItem, parkedItems, trials } from './parked.js';
+import { itemsBeside } from './survey.js';
+
+/** What is known of a parking before it is made. */
+export type Parking = Omit<ParkedItem, 'hold' | 'incident' | 'tellAt' | 'trials'>;
+
+/** Starts the note on each card that we park. */
+export const PARKED_BY_US = 'Parked by hermes-upkeep';
+/** `cron pause` takes no note, so a pause is ours if it came while our command could still be running. */
+const COMMAND_MS = 2 * MINUTE;
+
+/** Reads back parkings of one source, profile and cause, and records those that took. */
+export async function recordParkings(
+  context: LookContext<RetriesSettings>,
+  parkings: Some<Parking>,
+): Promise<ParkedItem[]> {
+  const { memory, settings } = context;
+  const now = new Map((await itemsBeside(context, parkings[0])).map((item) => [item.key, item]));
+  const earlier = [...parkedItems(memory), ...trials(memory)];
+  const siblings = new Map(earlier.map((item) => [groupOf(item, item.cause), item]));
+  const recorded = parkings.flatMap((parking): ParkedItem[] => {
+    const hold = now.get(keyOf(parking))?.hold;
+    if (!hold || !isOurs(hold, parking)) return [];
+    const group = groupOf(parking, parking.cause);
+    const sibling = siblings.get(group);
+    const joins = sibling && (CAUSES[parking.cause].isShared || sibling.tellAt > parking.since);
+    const own = { incident: `${group}@${parkings[0].since}`, tellAt: parkings[0].since + settings.alert_delay };
+    const { incident, tellAt } = joins ? sibling : own;
+    return [{ ...parking, hold: hold.mark, incident, tellAt }];
+  });
+
+  const keys = new Set(recorded.map(keyOf));
+  const failedTrials = trials(memory).filter((trial) => keys.has(keyOf(trial)));
+  changeParked(memory, (items) =>
+    [...items.filter((item) => !keys.has(keyOf(item))), ...recorded].map((item) => {
+      const { cause, conditions, since } = parkings[0];
+      const trial = failedTrials.find((one) => groupOf(one, one.cause) === groupOf(item, item.cause));
+      if (trial?.cause !== cause || trial.succeeded || !CAUSES[cause].isShared) return item;
+      // The trial has answered for all of them.
+      return { ...item, conditions, trials: { at: since, failed: (trial.trials?.failed ?? 0) + 1 } };
+    }),
+  );
+  changeTrials(memory, (all) => all.filter((trial) => !keys.has(keyOf(trial))));
+  return recorded;
+}
+
+function isOurs({ reason, at = 0 }: NonNullable<Item['hold']>, { kind, since }: Parking): boolean {
+  return kind === 'card' ? Boolean(reason?.includes(PARKED_BY_US)) : at >= since && at <= since + COMMAND_MS;
+}

@@ -1,0 +1,106 @@
+import { resumeCronJob } from '../../hermes/cron/commands.js';
+import { boardAt } from '../../hermes/kanban/boards.js';
+import { unblockCards } from '../../hermes/kanban/commands.js';
+import type { CommandResult } from '../../system/command.js';
+import { DAY } from '../../system/duration.js';
+import { counted } from '../../system/text.js';
+import type { ActionContext, ActionResult, Remedy } from '../remedy.js';
+import { complaintOf, firstBatch, groupBy, type Some, targetOf } from './batches.js';
+import { profileNamed } from './conditions.js';
+import type { RetriesSettings } from './job.js';
+import { changeTrials, forgetParked, keyOf, nameOf, type ParkedItem, sourceOf } from './parked.js';
+import { itemsBeside } from './survey.js';
+
+type Context = ActionContext<RetriesSettings>;
+
+export interface Release {
+  items: ParkedItem[];
+  /** A sentence for the alert. */
+  why?: string;
+  /** The others with this cause wait for its outcome. */
+  isTrial?: boolean;
+  quiet?: boolean;
+}
+
+const MAX_LISTED = 10;
+
+export function unparkRemedy(release: Release): Remedy<RetriesSettings> {
+  return {
+    action: 'unpark',
+    target: targetOf(release.items),
+    budget: { max: 50, windowMs: DAY },
+    plan: release.items.map((item) => `Release: ${nameOf(item)}`),
+    apply: (context) => {
+      context.begin(release);
+      return unpark(context, release);
+    },
+  };
+}
+
+/** Safe to run again after a kill: it releases only what is still held by our own parking. */
+export async function unpark(context: Context, release: Release): Promise<ActionResult> {
+  const { items, why, isTrial, quiet } = release;
+  const released: ParkedItem[] = [];
+  const failures: string[] = [];
+  const left: ParkedItem[] = [];
+  const releasedAt = Date.now();
+  for (const together of groupBy(items, sourceOf).values()) {
+    const answers = await releaseTogether(context, together);
+    const now = await holdsBeside(context, together[0]);
+    for (const item of together) {
+      const key = keyOf(item);
+      if (now.get(key) === item.hold) failures.push(`${nameOf(item)} could not be released: ${answers.get(key)}`);
+      else (now.has(key) && !answers.has(key) ? left : released).push(item);
+    }
+  }
+
+  const keys = new Set(released.map(keyOf));
+  const started = isTrial ? released.map((item) => ({ ...item, releasedAt })) : [];
+  changeTrials(context.memory, (all) => [...all.filter((trial) => !keys.has(keyOf(trial))), ...started]);
+  forgetParked(context.memory, [...released, ...left]);
+
+  const lines = [
+    ...(why ? [why] : []),
+    ...listed(failures),
+    ...listed(released.map((item) => `${nameOf(item)} is released${isTrial ? ' as a trial' : ''}.`)),
+    ...listed(left.map((item) => `${nameOf(item)} stays as it is: someone else has parked it since.`)),
+  ];
+  const details = { unparked: released.map(({ id }) => id) };
+  if (failures.length > 0) {
+    const hint = 'Release it yourself, with `hermes kanban unblock ID` or `hermes cron resume ID`.';
+    return { outcome: 'failed', reason: 'unpark-failed', title: 'release failed', lines, hint, details };
+  }
+  const title = `${counted(released.length, 'parked item')} released`;
+  return { outcome: released.length > 0 ? 'done' : 'unneeded', title, lines, details, quiet };
+}
+
+/** Returns Hermes's answer for each item that it was asked to release. */
+async function releaseTogether(context: Context, items: Some<ParkedItem>): Promise<Map<string, string>> {
+  const answers = new Map<string, string>();
+  for (;;) {
+    const now = await holdsBeside(context, items[0]);
+    const [first, ...others] = items.filter((item) => !answers.has(keyOf(item)) && now.get(keyOf(item)) === item.hold);
+    if (!first) return answers;
+    const batch = firstBatch([first, ...others], first.kind);
+    context.progress(`Releasing ${targetOf(batch)}`);
+    const answer = complaintOf(await lift(context, batch));
+    for (const item of batch) answers.set(keyOf(item), answer);
+  }
+}
+
+async function holdsBeside(context: Context, item: ParkedItem): Promise<Map<string, string>> {
+  const items = await itemsBeside(context, item);
+  return new Map(items.flatMap(({ key, hold }) => (hold ? [[key, hold.mark]] : [])));
+}
+
+function lift(context: Context, batch: Some<ParkedItem>): Promise<CommandResult> {
+  const [{ id, board, profile }] = batch;
+  if (!board) return resumeCronJob(profileNamed(context, profile), id, context.signal);
+  const { root } = context.profile;
+  const ids = batch.map((item) => item.id);
+  return unblockCards(root, boardAt(root, board), ids, context.signal);
+}
+
+function listed(lines: string[]): string[] {
+  return lines.length > MAX_LISTED ? [...lines.slice(0, MAX_LISTED), `And ${lines.length - MAX_LISTED} more.`] : lines;
+}
