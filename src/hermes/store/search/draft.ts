@@ -13,8 +13,8 @@ export interface DraftIndex {
 
 export function attachDraft(db: Connection, path: string): void {
   db.prepare('ATTACH ? AS draft').run(path);
-  // A draft is thrown away after any crash.
-  db.exec('PRAGMA draft.synchronous = OFF; PRAGMA draft.journal_mode = MEMORY');
+  // A draft is thrown away after any crash, and is read from end to end, for which large pages are quicker.
+  db.exec('PRAGMA draft.page_size = 65536; PRAGMA draft.synchronous = OFF; PRAGMA draft.journal_mode = MEMORY');
 }
 
 /** The rows that the draft should hold, with its columns named as in its copy of the text. */
