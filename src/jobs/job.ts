@@ -85,10 +85,12 @@ export interface Observation<Settings = unknown, Reason extends string = string>
   title?: string;
   /** Findings with the same key are one incident and one alert. Default: the reason and the subject. */
   incident?: string;
-  /** How many looks in a row must fail before it is an incident. Default 1. */
+  /** Worse than what an open incident has told so far: it alerts again, once. */
+  escalates?: boolean;
+  /** How many looks in a row must fail before it is an incident. Default 1; `Infinity` decides nothing yet. */
   confirmations?: number;
   /**
-   * `notice` is told once, with no reminder and no all-clear. `silent` is never sent to Telegram.
+   * `notice` is told once, even if ok, with no reminder and no all-clear. `silent` is never sent to Telegram.
    * By default a failing finding alerts once confirmed, and an unknown one once it has lasted an hour.
    */
   tone?: 'notice' | 'silent';

@@ -1,3 +1,5 @@
+import { createRequire } from 'node:module';
+import type * as NodeCron from 'node-cron';
 import * as z from 'zod';
 import { parseDuration } from '../system/duration.js';
 
@@ -23,6 +25,17 @@ export function choice<const Words extends readonly [string, ...string[]]>(
 ): z.ZodType<Words[number], unknown> {
   return z.preprocess((value) => (typeof value === 'string' ? value.trim().toLowerCase() : value), z.enum(words));
 }
+
+/** A cron expression; with six fields the first is seconds. */
+export const schedule = z
+  .string()
+  .transform((text) => text.trim().replace(/\s+/g, ' '))
+  .refine(isCronExpression, { error: 'Expected a cron expression such as "*/5 * * * *"', abort: true })
+  .refine((text) => {
+    // Classic cron runs when either matches, node-cron only when both do.
+    const [dayOfMonth, , dayOfWeek] = text.split(' ').slice(-3);
+    return dayOfWeek === undefined || dayOfMonth === '*' || dayOfWeek === '*';
+  }, 'Give a day of the month or a day of the week, not both');
 
 export const httpUrl = z.url({ protocol: /^https?$/, error: 'Expected an http or https URL' });
 
@@ -73,4 +86,10 @@ function isTimeZone(timeZone: string): boolean {
   } catch {
     return false;
   }
+}
+
+function isCronExpression(text: string): boolean {
+  // Loaded here because most commands, and most configs, have no schedule to read.
+  const cron: typeof NodeCron = createRequire(import.meta.url)('node-cron');
+  return cron.validate(text);
 }

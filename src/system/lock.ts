@@ -39,3 +39,10 @@ export async function withLock<T>(path: string, work: () => Promise<T>, signal?:
     lock.release();
   }
 }
+
+/** Takes the lock for an instant, so use it only where every taker waits or tries again. */
+export function isLocked(path: string): boolean {
+  const lock = tryLock(path);
+  lock?.release();
+  return lock === undefined;
+}

@@ -45,6 +45,10 @@ export function ageMs({ startTicks }: Pick<ProcessInfo, 'startTicks'>): number {
   return (Number.parseFloat(readFileSync('/proc/uptime', 'utf8')) - startTicks / TICKS_PER_SECOND) * 1000;
 }
 
+export function bootId(): string {
+  return readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim();
+}
+
 export function commandLine(pid: number): string[] {
   return readProc(pid, 'cmdline')?.split('\0').filter(Boolean) ?? [];
 }

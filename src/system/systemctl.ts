@@ -39,8 +39,12 @@ export function parseUnitEnvironment(property: string): Map<string, string> {
   return new Map(assignments.map((assignment) => assignment.split(/=(.*)/s, 2) as [string, string]));
 }
 
+/** A system unit and a sudo shell have no XDG_RUNTIME_DIR, and so no way to the user's manager. */
+export function userManagerEnv(): Record<string, string> {
+  return { XDG_RUNTIME_DIR: process.env.XDG_RUNTIME_DIR ?? `/run/user/${process.getuid?.()}` };
+}
+
 function run(scope: Scope, args: string[], timeoutMs: number): Promise<CommandResult> {
-  // A system unit and a sudo shell have no XDG_RUNTIME_DIR, and so no way to the user's manager.
-  const env = { XDG_RUNTIME_DIR: process.env.XDG_RUNTIME_DIR ?? `/run/user/${process.getuid?.()}`, LC_ALL: 'C.UTF-8' };
+  const env = { ...userManagerEnv(), LC_ALL: 'C.UTF-8' };
   return runCommand(['systemctl', `--${scope}`, '--no-ask-password', '--no-pager', ...args], { timeoutMs, env });
 }

@@ -1,7 +1,7 @@
 import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { writeAtomically } from '../../system/files.js';
-import type { ProcessInfo } from '../../system/proc.js';
+import { bootId, type ProcessInfo } from '../../system/proc.js';
 import type { Profile } from '../home.js';
 import { readRecord } from './process.js';
 
@@ -17,7 +17,9 @@ export interface DrainRequest {
 export function readDrainRequest(host: Profile): DrainRequest | undefined {
   const path = join(host.dir, DRAIN);
   if (!existsSync(path)) return undefined;
-  const principal = readRecord(path)?.principal;
+  const { principal, epoch } = readRecord(path) ?? {};
+  // Hermes ignores a request that is stamped with an earlier boot.
+  if (typeof epoch === 'string' && epoch && !epoch.startsWith(bootId())) return undefined;
   return { isOurs: principal === PRINCIPAL, principal: typeof principal === 'string' ? principal : undefined };
 }
 

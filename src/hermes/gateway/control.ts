@@ -1,0 +1,73 @@
+import { describeFailure, runCommand } from '../../system/command.js';
+import { MINUTE, SECOND } from '../../system/duration.js';
+import { KnownError, Refusal } from '../../system/errors.js';
+import { cgroupOf } from '../../system/proc.js';
+import { showUnit, systemctl, userManagerEnv } from '../../system/systemctl.js';
+import { waitFor } from '../../system/wait.js';
+import type { Profile } from '../home.js';
+import { markPlannedStop } from './markers.js';
+import { gatewayProcess } from './process.js';
+import type { GatewayControl } from './service.js';
+
+/** Longer than the 90 s after which systemd kills a gateway that will not stop. */
+const COMMAND_TIMEOUT_MS = 10 * MINUTE;
+const EXIT_TIMEOUT_MS = 90 * SECOND;
+
+/** True also between two automatic restarts, when there is no process but soon will be. */
+export async function isMeantToRun(host: Profile, control: GatewayControl | undefined): Promise<boolean> {
+  const shown = control?.kind === 'unit' ? await showUnit(control.unit, ['ActiveState']) : undefined;
+  if (!shown) return gatewayProcess(host) !== undefined;
+  if (shown.ActiveState !== 'deactivating') return !['inactive', 'failed'].includes(shown.ActiveState);
+  // Someone else's stop or restart is under way, and only its end shows which.
+  throw new Refusal('gateway-busy', 'The gateway is in the middle of a stop that is not ours.');
+}
+
+/** Starting a running unit changes nothing, and shows whether we may before any marker makes the gateway exit. */
+export async function confirmPermission(control: GatewayControl): Promise<void> {
+  if (control.kind !== 'unit' || control.unit.scope === 'user') return;
+  await systemctl('system', ['start', '--no-block', '--', control.unit.name]).catch((error: KnownError) => {
+    throw new Refusal(error.reason, error.message, error.hint);
+  });
+}
+
+export async function stopGateway(host: Profile, control: GatewayControl): Promise<void> {
+  const running = gatewayProcess(host);
+  if (running) markPlannedStop(host, running);
+  const failure =
+    control.kind === 'unit'
+      ? await systemctl(control.unit.scope, ['stop', '--', control.unit.name], COMMAND_TIMEOUT_MS).then(() => undefined)
+      : await runOperatorCommand(host, control.stop);
+  // The marker may have ended the gateway before a stop command could find it, so the process is the judge.
+  if (await waitFor(() => !gatewayProcess(host), { timeoutMs: failure ? 10 * SECOND : EXIT_TIMEOUT_MS, everyMs: 50 }))
+    return;
+  const cause = failure ? `The stop command failed: ${failure}` : 'The gateway is still running after its stop.';
+  throw new KnownError('gateway-not-stopped', cause, 'Check gateway.unit or gateway.stop_command in the config.');
+}
+
+export async function startGateway(host: Profile, control: GatewayControl): Promise<void> {
+  if (control.kind === 'unit') {
+    const { scope, name } = control.unit;
+    // A hand-written unit may have hit its start limit. Most have not failed, and then this is an error.
+    await systemctl(scope, ['reset-failed', '--', name]).catch(() => {});
+    await systemctl(scope, ['start', '--', name], COMMAND_TIMEOUT_MS);
+  } else if (!gatewayProcess(host)) {
+    const failure = await runOperatorCommand(host, await outsideOurUnit(host, control.start));
+    if (failure) throw new KnownError('gateway-not-started', `The start command failed: ${failure}`);
+  }
+}
+
+async function runOperatorCommand(host: Profile, argv: string[]): Promise<string | undefined> {
+  const env = { ...userManagerEnv(), HERMES_HOME: host.dir };
+  const result = await runCommand(argv, { timeoutMs: COMMAND_TIMEOUT_MS, env });
+  return result.code === 0 ? undefined : describeFailure(result);
+}
+
+/** What a start command leaves running, such as a tmux server, would otherwise share our sandbox and die with our unit. */
+async function outsideOurUnit(host: Profile, argv: string[]): Promise<string[]> {
+  if (!cgroupOf(process.pid)?.endsWith('/hermes-upkeep.service')) return argv;
+  if (!(await showUnit({ scope: 'user', name: 'default.target' }, ['Id']))) return argv;
+  const options = ['--user', '--quiet', '--collect', '--wait', '--property=KillMode=process'];
+  const env = [`--setenv=PATH=${process.env.PATH}`, `--setenv=HERMES_HOME=${host.dir}`];
+  // systemd would expand a dollar sign itself.
+  return ['systemd-run', ...options, ...env, '--', ...argv.map((word) => word.replaceAll('$', '$$$$'))];
+}

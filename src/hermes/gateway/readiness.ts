@@ -1,0 +1,43 @@
+import { formatDuration, SECOND } from '../../system/duration.js';
+import { KnownError } from '../../system/errors.js';
+import { ageMs } from '../../system/proc.js';
+import type { LogCursor } from '../../system/tail.js';
+import { oneLine } from '../../system/text.js';
+import { waitFor } from '../../system/wait.js';
+import type { Profile } from '../home.js';
+import { readLog } from '../log.js';
+import { type GatewayState, gatewayProcess, readGatewayState } from './process.js';
+
+const UP_STATES = ['running', 'degraded', 'draining'];
+const NO_STORE = 'SQLite session store not available';
+const HINT = "Hermes's logs/errors.log has the cause. Start the gateway once that is put right.";
+
+/** What was on disk before a start, which must not pass for news of it. */
+export interface BeforeStart {
+  stateUpdatedAt: number | undefined;
+  errorLog: LogCursor;
+}
+
+/** Throws unless a gateway comes up, says so itself, and has its session store. */
+export async function confirmStarted(host: Profile, before: BeforeStart, timeoutMs: number): Promise<void> {
+  const state = await waitFor(() => settledState(host, before), { timeoutMs });
+  if (!state) throw new KnownError('gateway-not-started', `It was not up after ${formatDuration(timeoutMs)}.`, HINT);
+  if (state.state === 'startup_failed') {
+    throw new KnownError('gateway-not-started', `It gave up: ${oneLine(state.exitReason ?? 'no reason given')}`, HINT);
+  }
+  const complaint = readLog(host, 'errors', before.errorLog).entries.find(({ text }) => text.startsWith(NO_STORE));
+  if (complaint) {
+    throw new KnownError('gateway-not-storing', `It runs, but stores no messages: ${oneLine(complaint.text)}`, HINT);
+  }
+}
+
+function settledState(host: Profile, before: BeforeStart): GatewayState | undefined {
+  const state = readGatewayState(host);
+  if (!state) return undefined;
+  if (state.state === 'startup_failed') return state.updatedAt === before.stateUpdatedAt ? undefined : state;
+  const running = gatewayProcess(host);
+  if (!running || !UP_STATES.includes(state.state)) return undefined;
+  // The last gateway's file may still say "running". In a container the pids differ, so the time decides.
+  const isItsOwn = state.pid === running.pid || state.updatedAt > Date.now() - ageMs(running) + SECOND / 10;
+  return isItsOwn ? state : undefined;
+}

@@ -1,0 +1,62 @@
+import * as z from 'zod';
+import { runCommand } from '../../system/command.js';
+import { formatDuration, SECOND } from '../../system/duration.js';
+import { oneLine } from '../../system/text.js';
+import type { Job, LookContext, Observation, State } from '../job.js';
+import { command, duration, schedule } from '../settings.js';
+
+export const customCheck = z.strictObject({
+  command,
+  schedule: schedule.default('*/5 * * * *'),
+  timeout: duration.prefault('30s'),
+  failed_looks: z.int().min(1).default(2),
+});
+
+type CustomCheck = z.output<typeof customCheck>;
+
+export const CUSTOM_REASONS = [
+  'check-ok',
+  'check-warning',
+  'check-critical',
+  'check-unknown',
+  'check-timed-out',
+] as const;
+type CustomReason = (typeof CUSTOM_REASONS)[number];
+
+/** By Nagios exit code. */
+const VERDICTS: { state: State; reason: CustomReason }[] = [
+  { state: 'ok', reason: 'check-ok' },
+  { state: 'failing', reason: 'check-warning' },
+  { state: 'failing', reason: 'check-critical' },
+];
+
+/** One of the operator's own checks, as a job like any other. */
+export function customJob(name: string, check: CustomCheck): Job<unknown, CustomReason> {
+  return {
+    name,
+    scope: 'home',
+    schedules: { routine: check.schedule },
+    deadlineMs: check.timeout + 10 * SECOND,
+    settings: z.object({}),
+    reasons: CUSTOM_REASONS,
+    load: async () => ({ look: async (context) => [await run(name, check, context)] }),
+  };
+}
+
+async function run(
+  name: string,
+  check: CustomCheck,
+  context: LookContext,
+): Promise<Observation<unknown, CustomReason>> {
+  const env = { HERMES_HOME: context.profile.root };
+  const result = await runCommand(check.command, { timeoutMs: check.timeout, signal: context.signal, env });
+  const common = { incident: name, title: `check ${name} is not passing`, confirmations: check.failed_looks };
+  if (result.timedOut) {
+    const message = `It did not finish in ${formatDuration(check.timeout)}.`;
+    return { ...common, state: 'unknown', reason: 'check-timed-out', message };
+  }
+  // A Nagios plugin's first line is its status, with performance data after a bar.
+  const [said = ''] = (result.stdout.trim() || result.stderr.trim()).split(/[|\n]/, 1);
+  const verdict = VERDICTS[result.code ?? -1] ?? { state: 'unknown', reason: 'check-unknown' };
+  return { ...common, ...verdict, message: oneLine(said) || `It printed nothing; exit code ${result.code ?? 'none'}.` };
+}
