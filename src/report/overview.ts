@@ -1,0 +1,35 @@
+import type { Finding, State } from '../jobs/job.js';
+
+/** What is true now. It is `status --json`, and the source of the metrics. Times are ISO 8601. */
+export interface Overview {
+  state: State;
+  verdict: string;
+  daemon: { running: boolean; pid?: number };
+  pause?: { since: string; until: string; reason?: string };
+  jobs: JobOverview[];
+  /** Those that are not ok. */
+  findings: Finding[];
+  openIncidents: number;
+  budgets: {
+    profile: string;
+    action: string;
+    target: string;
+    used: number;
+    left: number;
+    max: number;
+    windowMs: number;
+  }[];
+  parked: { id: string; kind: string; profile: string; title: string; cause: string; since: string }[];
+  backups: { profile: string; id?: string; createdAt?: string; bytes?: number }[];
+  alerts: { undelivered: number; problem?: string };
+}
+
+export interface JobOverview {
+  job: string;
+  profile: string;
+  state: State;
+  /** The worst state in each of the last 24 hours, oldest first; null where nothing was watching. */
+  hours: (State | null)[];
+  lastRunAt?: string;
+  nextRunAt?: string;
+}

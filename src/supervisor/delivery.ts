@@ -1,0 +1,130 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { listProfiles } from '../hermes/home.js';
+import { homeChannel, telegramApiUrl } from '../hermes/telegram.js';
+import { type Destination, type SendResult, sendText } from '../report/telegram.js';
+import { findAlertToken } from '../secrets/lookup.js';
+import { formatTime, MINUTE, SECOND } from '../system/duration.js';
+import { KnownError, messageOf } from '../system/errors.js';
+import { tryLock } from '../system/lock.js';
+import { TELEGRAM_API_URL } from '../system/telegram-api.js';
+import { NO_TOKEN, readDeliveryState, saveDeliveryState } from './delivery-state.js';
+import { ownMemory } from './ledger/memory.js';
+import { nextMessage, type OutboxMessage, rejectMessage, removeMessage } from './ledger/outbox.js';
+import { lockPath } from './places.js';
+import type { Supervisor } from './supervisor.js';
+
+type Route = Omit<Destination, 'token' | 'chatId'> & { chatId?: string };
+
+/** Telegram allows about one message a second in a chat. */
+const PACE_MS = SECOND;
+const FIRST_RETRY_MS = 2 * SECOND;
+const LONGEST_RETRY_MS = 5 * MINUTE;
+const LATE_MS = 10 * MINUTE;
+
+/** Sends what waits in the outbox, oldest first, until it is empty or Telegram cannot be reached. */
+export async function deliverAlerts(supervisor: Supervisor, signal?: AbortSignal): Promise<void> {
+  const { ledger, places } = supervisor;
+  if (!nextMessage(ledger) || isBackingOff(supervisor)) return;
+  const lock = tryLock(lockPath(places, 'outbox'));
+  if (!lock) return;
+  try {
+    for (let message = nextMessage(ledger); message; message = nextMessage(ledger)) {
+      const result = await sendAlert(supervisor, withDateIfLate(message), signal);
+      if (result.outcome === 'later') return;
+      if (result.outcome === 'sent') removeMessage(ledger, message.id);
+      else rejectMessage(ledger, message.id, result.error);
+      if (nextMessage(ledger)) await sleep(PACE_MS, undefined, { signal });
+    }
+  } finally {
+    lock.release();
+  }
+}
+
+/** Sends one text to the operator now, and notes how it went. */
+export async function sendAlert(supervisor: Supervisor, text: string, signal?: AbortSignal): Promise<SendResult> {
+  const to = await findDestination(supervisor);
+  if (!to) return { outcome: 'later', error: readDeliveryState(supervisor.ledger).problem ?? '' };
+  const result = await sendText(to, text, signal);
+  signal?.throwIfAborted();
+  if (result.outcome === 'sent' && result.chatId !== to.chatId) {
+    ownMemory(supervisor.ledger).set(`chat-moved ${routeOf(supervisor).chatId}`, result.chatId);
+  }
+  noteProblem(supervisor, result.outcome === 'sent' ? undefined : result);
+  return result;
+}
+
+/** Undefined if alerts are not set up, which is noted for `status`. */
+export async function findDestination(supervisor: Supervisor): Promise<Destination | undefined> {
+  const { ledger, places } = supervisor;
+  try {
+    const token = await findAlertToken(places.stateDir);
+    if (!token) throw NO_TOKEN;
+    const { chatId, ...route } = routeOf(supervisor);
+    if (!chatId) {
+      const hint = 'Send /sethome to your bot, or set telegram.chat_id in the config.';
+      throw new KnownError('no-alert-chat', 'Alerts are off: there is no chat to send them to.', hint);
+    }
+    if (readDeliveryState(ledger).isUnset) saveDeliveryState(ledger, {});
+    return { ...route, token, chatId: ownMemory(ledger).get<string>(`chat-moved ${chatId}`) ?? chatId };
+  } catch (error) {
+    const problem = [messageOf(error), error instanceof KnownError && error.hint].filter(Boolean).join(' ');
+    const reason = error instanceof KnownError ? error.reason : 'alert-undelivered';
+    if (readDeliveryState(ledger).problem !== problem)
+      supervisor.log({ priority: 'warning', reason, message: problem });
+    saveDeliveryState(ledger, { problem, isUnset: true });
+    return undefined;
+  }
+}
+
+/** The config decides; for the rest, Hermes's own settings do. */
+function routeOf({ config: { telegram }, places, ledger }: Supervisor): Route {
+  const memory = ownMemory(ledger);
+  let hermes: Route;
+  try {
+    const profiles = listProfiles(places.root);
+    const profile = profiles.find(homeChannel) ?? profiles[0];
+    hermes = profile ? { apiUrl: telegramApiUrl(profile), ...homeChannel(profile) } : { apiUrl: TELEGRAM_API_URL };
+    memory.set('hermes-route', hermes);
+  } catch (error) {
+    // The alert may be that Hermes's config no longer parses.
+    const known = memory.get<Route>('hermes-route');
+    if (!known && !telegram.chat_id) throw error;
+    hermes = known ?? { apiUrl: TELEGRAM_API_URL };
+  }
+  const chat = telegram.chat_id === undefined ? hermes : { chatId: String(telegram.chat_id), threadId: undefined };
+  return {
+    apiUrl: telegram.api_url ?? hermes.apiUrl,
+    chatId: chat.chatId,
+    threadId: telegram.thread_id ?? chat.threadId,
+  };
+}
+
+function noteProblem({ ledger, log }: Supervisor, failure: Exclude<SendResult, { outcome: 'sent' }> | undefined): void {
+  const before = readDeliveryState(ledger);
+  if (!failure) {
+    if (before.problem) log({ priority: 'notice', message: 'Alerts reach Telegram again.' });
+    saveDeliveryState(ledger, {});
+    return;
+  }
+  const isFinal = failure.outcome === 'rejected';
+  const next = isFinal
+    ? 'Put the token or the chat right, then run: hermes-upkeep alert test'
+    : 'They wait, and are tried again.';
+  const problem = `Alerts are not getting through. ${failure.error} ${next}`;
+  if (!before.problem || (isFinal && before.problem !== problem)) {
+    log({ priority: isFinal ? 'err' : 'warning', reason: 'alert-undelivered', message: problem });
+  }
+  const waitMs = isFinal
+    ? 0
+    : (failure.retryAfterMs ?? Math.min(LONGEST_RETRY_MS, 2 * (before.waitMs ?? 0) || FIRST_RETRY_MS));
+  saveDeliveryState(ledger, { problem, failedAt: Date.now(), waitMs });
+}
+
+function isBackingOff({ ledger }: Supervisor): boolean {
+  const { failedAt = 0, waitMs = 0 } = readDeliveryState(ledger);
+  return Date.now() >= failedAt && Date.now() < failedAt + waitMs;
+}
+
+function withDateIfLate({ text, at }: OutboxMessage): string {
+  return Date.now() - at > LATE_MS ? `${text}\nThis is from ${formatTime(at)}, and could not be sent sooner.` : text;
+}

@@ -1,0 +1,100 @@
+import { confirmPermission, isMeantToRun, stopGateway } from '../../hermes/gateway/control.js';
+import { removeOurMarkers } from '../../hermes/gateway/markers.js';
+import { gatewayHost, gatewayProcess } from '../../hermes/gateway/process.js';
+import { rescueDeletedWal } from '../../hermes/gateway/rescue-wal.js';
+import { findControl } from '../../hermes/gateway/service.js';
+import type { Profile } from '../../hermes/home.js';
+import type { StopOptions, Stopped } from '../../jobs/remedy.js';
+import { type KnownError, Refusal } from '../../system/errors.js';
+import type { Supervisor } from '../supervisor.js';
+import { bringBack } from './bring-back.js';
+import { drain } from './drain.js';
+import { postGuardian } from './guardian.js';
+import { listOutages, type Outage, saveOutage } from './outage-record.js';
+
+/** What one action's stops came to, for its alert. */
+export interface Downtime {
+  /** From the first stop on, a shutdown waits for the action instead of cutting it short. */
+  hasStopped: boolean;
+  downMs: number;
+  notes: string[];
+  trouble?: KnownError;
+}
+
+export interface OutageScope {
+  supervisor: Supervisor;
+  downtime: Downtime;
+  signal: AbortSignal;
+  progress(step: string): void;
+}
+
+/** The one way in which a gateway is stopped. */
+export async function whileStopped<Value>(
+  scope: OutageScope,
+  work: () => Promise<Value>,
+  options: StopOptions & { profile: Profile },
+): Promise<Stopped<Value>> {
+  const { supervisor, downtime, signal, progress } = scope;
+  const { stateDir } = supervisor.places;
+  const outage = await planOutage(supervisor, options);
+  if (!outage) return { value: await work(), wasRunning: false, downMs: 0 };
+
+  const { host, control } = outage;
+  const enter = (phase: Outage['phase']): void => {
+    saveOutage(stateDir, { ...outage, phase });
+    outage.phase = phase;
+  };
+  const dismissGuardian = postGuardian(supervisor);
+  let value: Value;
+  let downMs = 0;
+  try {
+    enter(outage.phase);
+    if (options.drain !== false && gatewayProcess(host)) {
+      progress('Letting running turns finish');
+      await drain(host, supervisor.config.gateway.drain_timeout, signal);
+    }
+    // The operator may have stopped it while we waited.
+    if (outage.phase !== 'draining' || options.startIfDown || (await isMeantToRun(host, control))) {
+      const rescued = await rescueDeletedWal(host, stateDir);
+      if (rescued) downtime.notes.push(`It was writing to a deleted WAL, which is saved in ${rescued}.`);
+      signal.throwIfAborted();
+      if (outage.phase === 'draining') outage.since = Date.now();
+      enter('stopping');
+      downtime.hasStopped = true;
+      progress('Stopping the gateway');
+      await stopGateway(host, control);
+      // Now and not later: after a power cut the gateway may start before we do.
+      removeOurMarkers(host);
+      enter('stopped');
+    }
+    value = await work();
+  } finally {
+    downMs = await bringBack(scope, outage);
+    dismissGuardian();
+  }
+  return { value, wasRunning: outage.phase !== 'draining', downMs, trouble: downtime.trouble?.message };
+}
+
+/** Undefined if there is no gateway to stop or to start. */
+async function planOutage(
+  { config, places }: Supervisor,
+  { profile, startIfDown }: StopOptions & { profile: Profile },
+): Promise<Outage | undefined> {
+  const host = gatewayHost(profile);
+  // In a recovery, the gateway may be down from the stop that was cut short.
+  const unfinished = listOutages(places.stateDir).find((outage) => outage.host.name === host.name);
+  if (unfinished) return unfinished;
+
+  const control = await findControl(host, config.gateway);
+  const isRunning = await isMeantToRun(host, control);
+  if (!isRunning && !startIfDown) return undefined;
+  if (!control) {
+    throw new Refusal(
+      'gateway-uncontrolled',
+      `The gateway ${isRunning ? 'runs outside systemd' : 'has no unit'}, so there is no safe way to stop and start it.`,
+      'Stop it yourself and try again, or set gateway.stop_command and gateway.start_command in the config.',
+    );
+  }
+  if (isRunning) await confirmPermission(control);
+  return { host, control, phase: 'draining', since: Date.now(), startTimeoutMs: config.gateway.start_timeout };
+}

@@ -1,0 +1,121 @@
+import { closeSync, existsSync, openSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import Database from 'better-sqlite3';
+import { codeOf, KnownError } from '../../system/errors.js';
+import { freeBytes, MIB, unlessMissing } from '../../system/files.js';
+import { MIGRATIONS } from './migrations.js';
+
+/** Given up when the disk fills, so that the intent can still be written and the alert queued. */
+const RESERVE_BYTES = 2 * MIB;
+const CHECKPOINT_PAGES = 128;
+
+/** Our own database. A damaged one is set aside and begun again, since watching must go on. */
+export class Ledger {
+  /** Where a damaged file was put, until someone has told the operator. */
+  setAsideAt: string | undefined;
+  readonly #path: string;
+  readonly #statements = new Map<string, Database.Statement>();
+  #db: Database.Database | undefined;
+  #inode = 0;
+
+  constructor(stateDir: string) {
+    this.#path = join(stateDir, 'ledger.db');
+  }
+
+  all<Row>(sql: string, ...values: unknown[]): Row[] {
+    return this.#mending(() => this.#prepare(sql).all(...values) as Row[]);
+  }
+
+  get<Row>(sql: string, ...values: unknown[]): Row | undefined {
+    return this.#mending(() => this.#prepare(sql).get(...values) as Row | undefined);
+  }
+
+  /** Returns the id of the row that it inserted, if it did. */
+  run(sql: string, ...values: unknown[]): number {
+    return this.#mending(() => Number(this.#prepare(sql).run(...values).lastInsertRowid));
+  }
+
+  /** `work` may be run twice, so it must do nothing but use the ledger. */
+  atomically<T>(work: () => T): T {
+    return this.#mending(() => this.#connection().transaction(work).immediate());
+  }
+
+  /** Finds damage that no query has met yet, and follows a file that another process has replaced. */
+  verify(): void {
+    if (statSync(this.#path, { throwIfNoEntry: false })?.ino !== this.#inode) this.close();
+    if (this.get<{ quick_check: string }>('PRAGMA quick_check(1)')?.quick_check !== 'ok') this.#setAside();
+    this.#keepReserve();
+  }
+
+  close(): void {
+    this.#statements.clear();
+    this.#db?.close();
+    this.#db = undefined;
+  }
+
+  #prepare(sql: string): Database.Statement {
+    const statement = this.#statements.get(sql) ?? this.#connection().prepare(sql);
+    this.#statements.set(sql, statement);
+    return statement;
+  }
+
+  #mending<T>(use: () => T): T {
+    if (this.#db?.inTransaction) return use();
+    try {
+      return use();
+    } catch (error) {
+      const code = codeOf(error) ?? '';
+      if (/^SQLITE_(CORRUPT|NOTADB)/.test(code)) this.#setAside();
+      else if (/^(SQLITE_FULL|SQLITE_IOERR|ENOSPC)/.test(code)) rmSync(`${this.#path}.reserve`, { force: true });
+      else throw error;
+      return use();
+    }
+  }
+
+  #connection(): Database.Database {
+    if (this.#db) return this.#db;
+    // SQLite would create it readable by all, and gives its side files the same mode.
+    if (!existsSync(this.#path)) closeSync(openSync(this.#path, 'a', 0o600));
+    const file = statSync(this.#path);
+    if (!file.isFile()) throw new Database.SqliteError('not a regular file', 'SQLITE_NOTADB');
+    const db = new Database(this.#path, { timeout: 10_000 });
+    try {
+      migrate(db, this.#path);
+    } catch (error) {
+      db.close();
+      throw error;
+    }
+    this.#db = db;
+    this.#inode = file.ino;
+    this.#keepReserve();
+    return db;
+  }
+
+  #setAside(): void {
+    const aside = `${this.#path}.damaged-${Date.now()}`;
+    for (const suffix of ['-wal', '-shm', '']) unlessMissing(() => renameSync(this.#path + suffix, aside + suffix));
+    this.close();
+    this.setAsideAt = aside;
+  }
+
+  #keepReserve(): void {
+    const reserve = `${this.#path}.reserve`;
+    if (existsSync(reserve) || freeBytes(dirname(this.#path)) < 4 * RESERVE_BYTES) return;
+    writeFileSync(reserve, Buffer.alloc(RESERVE_BYTES), { mode: 0o600 });
+  }
+}
+
+function migrate(db: Database.Database, path: string): void {
+  const format = (): number => Number(db.pragma('user_version', { simple: true }));
+  if (format() > MIGRATIONS.length) {
+    const message = `${path} has format ${format()}, and this release knows up to ${MIGRATIONS.length}.`;
+    throw new KnownError('ledger-too-new', message, 'Install the newer release again.');
+  }
+  db.exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;
+    PRAGMA wal_autocheckpoint = ${CHECKPOINT_PAGES}; PRAGMA cache_size = -512`);
+  if (format() === MIGRATIONS.length) return;
+  db.transaction(() => {
+    for (const migration of MIGRATIONS.slice(format())) db.exec(migration);
+    db.pragma(`user_version = ${MIGRATIONS.length}`);
+  }).immediate();
+}

@@ -1,0 +1,90 @@
+import { DEFAULT_PROFILE, stateDbPath } from '../hermes/home.js';
+import { lastGoodBackup, listBackups } from '../jobs/backup/catalog.js';
+import type { Finding, State } from '../jobs/job.js';
+import type { JobOverview, Overview } from '../report/overview.js';
+import { DAY, HOUR } from '../system/duration.js';
+import { locksOn } from '../system/proc.js';
+import { readDeliveryState } from './delivery-state.js';
+import { budgetsInUse } from './ledger/actions.js';
+import { latestFindings } from './ledger/findings.js';
+import { type Incident, incidentsSince } from './ledger/incidents.js';
+import type { Ledger } from './ledger/ledger.js';
+import { memoryOf } from './ledger/memory.js';
+import { countUndelivered } from './ledger/outbox.js';
+import { listRuns, watchedHours } from './ledger/runs.js';
+import { currentPause } from './pause.js';
+import { lockPath, type Places, selectedProfiles } from './places.js';
+import { verdictOf, worstState } from './verdict.js';
+
+/** From the ledger alone: it looks at nothing of Hermes's, and needs no daemon. */
+export function takeOverview(ledger: Ledger, places: Places): Overview {
+  const profiles = selectedProfiles(places);
+  const isSelected = ({ profile }: { profile: string }): boolean => profiles.some(({ name }) => name === profile);
+  const findings = latestFindings(ledger).filter(isSelected);
+  const incidents = incidentsSince(ledger, Date.now() - DAY).filter(isSelected);
+  const [daemonLock] = locksOn(lockPath(places, 'daemon'));
+  const pause = currentPause(ledger);
+  const backups = listBackups(places.stateDir);
+  const parked =
+    memoryOf(ledger, 'retries', DEFAULT_PROFILE).get<(Omit<Overview['parked'][number], 'since'> & { since: number })[]>(
+      'parked',
+    ) ?? [];
+  const states = findings.map(({ state }) => state);
+  const verdict = verdictOf(findings, pause);
+  return {
+    state: worstState(daemonLock ? states : [...states, 'unknown']),
+    verdict: daemonLock ? verdict : `The daemon is not running.${findings.length > 0 ? ` Last known: ${verdict}` : ''}`,
+    daemon: { running: daemonLock !== undefined, pid: daemonLock?.pid },
+    pause: pause && { ...pause, since: iso(pause.since), until: iso(pause.until) },
+    jobs: jobOverviews(ledger, findings, incidents, daemonLock !== undefined),
+    findings: findings.filter(({ state }) => state !== 'ok'),
+    openIncidents: incidents.filter(({ closedAt, state }) => closedAt === null && state !== 'ok').length,
+    budgets: budgetsInUse(ledger)
+      .filter(isSelected)
+      .map((budget) => ({ ...budget, left: Math.max(0, budget.max - budget.used) })),
+    parked: parked
+      .filter(isSelected)
+      .map(({ id, kind, profile, title, cause, since }) => ({ id, kind, profile, title, cause, since: iso(since) })),
+    backups: profiles.map((profile) => {
+      const backup = lastGoodBackup(backups, stateDbPath(profile));
+      return {
+        profile: profile.name,
+        id: backup?.id,
+        createdAt: backup && iso(backup.createdAt),
+        bytes: backup?.bytes,
+      };
+    }),
+    alerts: { undelivered: countUndelivered(ledger), problem: readDeliveryState(ledger).problem },
+  };
+}
+
+function jobOverviews(ledger: Ledger, findings: Finding[], incidents: Incident[], isWatching: boolean): JobOverview[] {
+  const runs = listRuns(ledger);
+  const watched = new Set(watchedHours(ledger));
+  const firstHour = Math.floor(Date.now() / HOUR) - 23;
+  const pairs = new Map<string, { job: string; profile: string; states: Set<State> }>();
+  for (const { job, profile, state } of findings) {
+    const pair = pairs.get(`${profile} ${job}`) ?? { job, profile, states: new Set() };
+    pairs.set(`${profile} ${job}`, { ...pair, states: pair.states.add(state) });
+  }
+  return [...pairs.values()].map(({ job, profile, states }) => {
+    const own = incidents.filter((incident) => incident.job === job && incident.profile === profile);
+    const hours = Array.from({ length: 24 }, (_, index) => {
+      const hour = firstHour + index;
+      const during = own.filter(
+        ({ openedAt, closedAt }) => openedAt < (hour + 1) * HOUR && (closedAt ?? Date.now()) >= hour * HOUR,
+      );
+      return watched.has(hour) ? worstState(during.map(({ state }) => state)) : null;
+    });
+    const run = runs.find((each) => each.job === job && each.pass === 'routine');
+    const times = {
+      lastRunAt: run?.lastAt ? iso(run.lastAt) : undefined,
+      nextRunAt: run && isWatching ? iso(run.nextAt) : undefined,
+    };
+    return { job, profile, state: worstState([...states]), hours, ...times };
+  });
+}
+
+function iso(time: number | string): string {
+  return new Date(time).toISOString();
+}

@@ -1,0 +1,131 @@
+import { profileAt } from '../hermes/home.js';
+import { removeLeftovers } from '../jobs/backup/store.js';
+import type { Job } from '../jobs/job.js';
+import { JOBS } from '../jobs/list.js';
+import type { ActionContext, ActionResult } from '../jobs/remedy.js';
+import { alertText } from '../report/alert-text.js';
+import { withLock } from '../system/lock.js';
+import { runAction } from './action.js';
+import { recentAudit } from './audit.js';
+import { bringBack } from './gateway/bring-back.js';
+import type { Downtime } from './gateway/outage.js';
+import { listOutages } from './gateway/outage-record.js';
+import { type ActionRecord, saveAction, unfinishedActions } from './ledger/actions.js';
+import { enqueue } from './ledger/outbox.js';
+import { lockPath } from './places.js';
+import { bestEffort, type Supervisor } from './supervisor.js';
+
+/** One action at a time, the daemon's or a typed command's. Whoever gets the lock first ends what its last holder left. */
+export function withActionLock<T>(
+  supervisor: Supervisor,
+  work: () => Promise<T>,
+  whileWaiting: AbortSignal = supervisor.shutdown,
+): Promise<T> {
+  const locked = async (): Promise<T> => {
+    await recover(supervisor);
+    return work();
+  };
+  return withLock(lockPath(supervisor.places, 'action'), locked, whileWaiting);
+}
+
+/** True while an action is under way, or was cut short. */
+export function hasUnfinishedWork({ ledger, places }: Supervisor): boolean {
+  return listOutages(places.stateDir).length > 0 || unfinishedActions(ledger).length > 0;
+}
+
+/** After a damaged ledger was set aside: says so, and counts the budgets again from the audit trail. */
+export function mendLostLedger({ ledger, places, log }: Supervisor): void {
+  const aside = ledger.setAsideAt;
+  if (!aside) return;
+  const message = `Our own ledger was damaged. It is kept as ${aside}, and a new one is begun. Hermes's data is not affected.`;
+  log({ priority: 'err', reason: 'ledger-damaged', message });
+  ledger.atomically(() => {
+    for (const {
+      time,
+      durationMs,
+      status,
+      budget,
+      job,
+      profile,
+      action,
+      target,
+      actor,
+      incident,
+      reason,
+    } of recentAudit(places.stateDir)) {
+      if (!budget) continue;
+      const startedAt = Date.parse(time);
+      const limits = { budgetMax: budget.max, budgetWindowMs: budget.windowMs, counts: 1 } as const;
+      const end = { endedAt: startedAt + durationMs, outcome: status, reason };
+      saveAction(ledger, {
+        id: null,
+        job,
+        profile,
+        action,
+        target,
+        actor,
+        incident,
+        data: null,
+        startedAt,
+        ...limits,
+        ...end,
+      });
+    }
+    const closing = 'A pause must be set again, and what we had parked must be released with Hermes itself.';
+    enqueue(ledger, alertText({ title: "the supervisor's ledger was damaged", lines: [message], closing }));
+  });
+  ledger.setAsideAt = undefined;
+}
+
+async function recover(supervisor: Supervisor): Promise<void> {
+  const { ledger, places } = supervisor;
+  const unclaimed: Downtime = { hasStopped: false, downMs: 0, notes: [] };
+  try {
+    const unfinished = unfinishedActions(ledger);
+    mendLostLedger(supervisor);
+    for (const record of unfinished) await recoverAction(supervisor, record);
+    if (unfinished.length > 0)
+      bestEffort(supervisor, 'remove half-made backups', () => removeLeftovers(places.stateDir));
+  } finally {
+    // Whatever became of the ledger.
+    await endOutages(supervisor, unclaimed);
+  }
+  if (unclaimed.downMs === 0) return;
+  const lines = [unclaimed.trouble?.message ?? 'The gateway is running again.', ...unclaimed.notes];
+  supervisor.log({
+    priority: 'warning',
+    reason: 'interrupted',
+    message: `A stop of ours was cut short. ${lines.join(' ')}`,
+  });
+  enqueue(ledger, alertText({ title: 'a stop of ours was cut short', lines, closing: unclaimed.trouble?.hint }));
+}
+
+async function recoverAction(supervisor: Supervisor, record: ActionRecord): Promise<void> {
+  const job = JOBS.find(({ name }) => name === record.job);
+  if (!job) throw new Error(`The ledger names an unknown job: ${record.job}.`);
+  const profile = profileAt(supervisor.places.root, record.profile);
+  await runAction(supervisor, job, profile, record, {}, async (context, downtime) => {
+    downtime.hasStopped = listOutages(supervisor.places.stateDir).some(({ phase }) => phase !== 'draining');
+    try {
+      return await finishOrUndo(job, context, record);
+    } finally {
+      await endOutages(supervisor, downtime);
+    }
+  });
+}
+
+async function finishOrUndo(
+  job: Job,
+  context: ActionContext,
+  { action, target, data }: ActionRecord,
+): Promise<ActionResult> {
+  const { recover: recoverJob } = await job.load();
+  if (recoverJob) return recoverJob(context, { action, target, data: JSON.parse(data ?? 'null') ?? undefined });
+  const lines = [`The ${action} of ${target} was cut short by a crash or a shutdown.`];
+  return { outcome: 'failed', reason: 'interrupted', title: `${action} interrupted`, lines };
+}
+
+async function endOutages(supervisor: Supervisor, downtime: Downtime): Promise<void> {
+  const scope = { supervisor, downtime, signal: supervisor.shutdown, progress: supervisor.progress };
+  for (const outage of listOutages(supervisor.places.stateDir)) await bringBack(scope, outage);
+}
