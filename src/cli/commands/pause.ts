@@ -1,0 +1,26 @@
+import type { Command } from 'commander';
+import { changePause, describePause } from '../../supervisor/pause.js';
+import { capitalised, oneLine } from '../../system/text.js';
+import { durationOption } from '../duration-option.js';
+import { print, printJson } from '../output.js';
+import { withExamples } from '../program.js';
+import { openSession } from '../session.js';
+
+export function define(command: Command): void {
+  withExamples(command, ['pause', 'pause --for 2h --reason "upgrading Hermes"'])
+    .addOption(durationOption('--for <duration>', 'how long', '1h'))
+    .option('--reason <text>', 'shown in status and in alerts')
+    .option('--dry-run', 'say what would happen, and change nothing')
+    .action(async (options: { for: number; reason?: string; dryRun?: boolean }) => {
+      const session = await openSession(command);
+      const since = Date.now();
+      const pause = { since, until: since + options.for, reason: options.reason && oneLine(options.reason, 100) };
+      if (!options.dryRun) changePause(session, pause);
+      const until = new Date(pause.until).toISOString();
+      if (session.options.json) printJson({ paused: !options.dryRun, until, reason: pause.reason });
+      else
+        print(
+          capitalised(`${options.dryRun ? 'would be ' : ''}${describePause(pause)}. Checks, alerts and backups go on.`),
+        );
+    });
+}

@@ -1,0 +1,129 @@
+import { createInterface } from 'node:readline/promises';
+import type { Command } from 'commander';
+import type { Profile } from '../hermes/home.js';
+import type { Job } from '../jobs/job.js';
+import type { Remedy } from '../jobs/remedy.js';
+import { applyRemedy } from '../supervisor/action.js';
+import type { Applied } from '../supervisor/conclusion.js';
+import { deliverAlerts } from '../supervisor/delivery.js';
+import { withActionLock } from '../supervisor/recovery.js';
+import { formatDuration, SECOND } from '../system/duration.js';
+import { Refusal } from '../system/errors.js';
+import { capitalised } from '../system/text.js';
+import { EXIT, endProgress, paint, print, printJson, printWrapped } from './output.js';
+import type { Session } from './session.js';
+
+/** `planned` is what `--dry-run` gives, with the plan as its lines. */
+export interface Performed extends Omit<Applied, 'outcome'> {
+  profile: string;
+  action: string;
+  target: string;
+  outcome: Applied['outcome'] | 'planned';
+}
+
+const DELIVERY_TIMEOUT_MS = 10 * SECOND;
+
+/** The options of a command that changes something. */
+export function withActionOptions(command: Command): Command {
+  return command
+    .option('--dry-run', 'print the plan, and change nothing')
+    .option('-y, --yes', 'do not ask')
+    .option('--force', 'go ahead although the budget is spent');
+}
+
+/** Applies a remedy as the daemon would. With a `question`, it first shows the plan and asks. */
+export async function perform<Settings>(
+  session: Session,
+  job: Job<Settings>,
+  profile: Profile,
+  remedy: Remedy<Settings>,
+  { question }: { question?: string } = {},
+): Promise<Performed> {
+  const { action, target, plan } = remedy;
+  const about = { profile: profile.name, action, target };
+  const planned: Performed = {
+    ...about,
+    outcome: 'planned',
+    title: `plan to ${action} ${target}`,
+    lines: plan,
+    gatewayDownMs: 0,
+    incident: null,
+  };
+  if (session.options.dryRun) return planned;
+  if (question) {
+    if (!session.options.json) printPerformed(planned);
+    await confirm(session, question);
+  }
+  session.progress('Waiting for another action to end');
+  const applied = await withActionLock(session, () => {
+    session.progress(`Starting the ${action}`);
+    return applyRemedy(session, job, profile, remedy, { force: session.options.force });
+  });
+  await deliverNow(session);
+  return { ...about, ...applied };
+}
+
+/** Throws a `Refusal` unless the answer is yes, or `--yes` was given. */
+export async function confirm(session: Session, question: string): Promise<void> {
+  if (session.options.yes || (await ask(session, question))) return;
+  throw new Refusal(
+    'not-confirmed',
+    'Nothing was changed.',
+    process.stdin.isTTY ? undefined : 'There is no terminal to ask on: add --yes.',
+  );
+}
+
+/** False when there is no terminal to ask on. */
+export async function ask(session: Session, question: string): Promise<boolean> {
+  if (!process.stdin.isTTY) return false;
+  endProgress();
+  const terminal = createInterface({ input: process.stdin, output: process.stderr });
+  const closed = new Promise<string>((resolve) => terminal.once('close', () => resolve('')));
+  try {
+    const answer = await Promise.race([closed, terminal.question(`${question} [y/N] `, { signal: session.shutdown })]);
+    return /^y(es)?$/i.test(answer.trim());
+  } finally {
+    terminal.close();
+  }
+}
+
+/** Prints what was done, as text or as `json`, and sets the exit code. */
+export function reportPerformed(
+  session: Session,
+  results: Performed[],
+  json: unknown = { actions: results.map(toJson) },
+): void {
+  if (session.options.json) printJson(json);
+  else results.forEach(printPerformed);
+  if (results.some(({ outcome }) => outcome === 'failed' || outcome === 'refused')) process.exitCode = EXIT.failing;
+}
+
+/** What cannot be sent now waits in the outbox for the daemon. */
+export async function deliverNow(session: Session): Promise<void> {
+  await deliverAlerts(session, AbortSignal.timeout(DELIVERY_TIMEOUT_MS)).catch(() => {});
+}
+
+function printPerformed({ profile, outcome, title, lines, hint, reason, gatewayDownMs }: Performed): void {
+  const style = outcome === 'failed' || outcome === 'refused' ? 'failing' : outcome === 'planned' ? 'bold' : 'ok';
+  print(paint(style, `${capitalised(title)} (${profile})`));
+  for (const line of lines) print('  ', line);
+  if (gatewayDownMs > 0) print(`  Gateway was down ${formatDuration(gatewayDownMs)}.`);
+  if (hint) print('  ', hint);
+  if (reason === 'budget-spent') printWrapped('Add --force to go ahead all the same.', '  ');
+}
+
+function toJson({
+  profile,
+  action,
+  target,
+  outcome,
+  reason,
+  title,
+  lines,
+  hint,
+  incident,
+  gatewayDownMs,
+  details,
+}: Performed): object {
+  return { profile, action, target, outcome, reason, title, lines, hint, incident, gatewayDownMs, ...details };
+}

@@ -1,0 +1,70 @@
+import { fileURLToPath } from 'node:url';
+import type { Command } from 'commander';
+import type { Profile } from '../hermes/home.js';
+import { loadConfig } from '../supervisor/config/load.js';
+import type { Config } from '../supervisor/config/schema.js';
+import { Ledger } from '../supervisor/ledger/ledger.js';
+import { locate, type PlaceOptions, type Places, selectedProfiles } from '../supervisor/places.js';
+import type { Supervisor } from '../supervisor/supervisor.js';
+import { KnownError } from '../system/errors.js';
+import { keepRoot } from '../system/privilege.js';
+import { printError, showProgress } from './output.js';
+
+/** What every command may be given; the last three only where it declares them. */
+export interface CommonOptions extends PlaceOptions {
+  json?: boolean;
+  dryRun?: boolean;
+  yes?: boolean;
+  force?: boolean;
+}
+
+export interface Session extends Supervisor {
+  readonly options: CommonOptions;
+  /** Those that `--profile` selects. Throws if there is no Hermes home. */
+  profiles(): Profile[];
+  /** Fires `shutdown`. */
+  stop(): void;
+}
+
+interface SessionOptions {
+  /** Under sudo, keeps a child that stays root: see `asRoot`. */
+  keepRoot?: boolean;
+  load?: (places: Places) => Promise<Config>;
+}
+
+const MAIN = fileURLToPath(new URL('./main.js', import.meta.url));
+
+/** Finds the places, gives up root, and loads the config. Ctrl-C then fires `shutdown`, and a second one kills. */
+export async function openSession(
+  command: Command,
+  { keepRoot: needsRoot, load = loadConfig }: SessionOptions = {},
+): Promise<Session> {
+  const options = command.optsWithGlobals<CommonOptions>();
+  if (needsRoot) keepRoot();
+  const places = locate(options);
+  const config = await load(places);
+  const controller = new AbortController();
+  const stop = (): void => controller.abort(new KnownError('interrupted', 'Interrupted.'));
+  process.once('SIGINT', stop).once('SIGTERM', stop);
+  return {
+    options,
+    places,
+    config,
+    ledger: new Ledger(places.stateDir),
+    actor: 'operator',
+    shutdown: controller.signal,
+    recoverCommand: [
+      process.execPath,
+      MAIN,
+      'recover',
+      ...(places.isConfigNamed ? ['--config', places.configPath] : []),
+    ],
+    // A job's events reach the terminal as the command's own output.
+    log: ({ priority, job, message }) => {
+      if (priority === 'err' && !job) printError(message);
+    },
+    progress: showProgress,
+    profiles: () => selectedProfiles(places),
+    stop,
+  };
+}
