@@ -14,10 +14,14 @@ export function refuseIfStoreLocked(path: string): void {
 }
 
 /** Keeps Hermes's own maintenance out during `work`. End it before the gateway starts, which would wait on these. */
-export async function holdingStoreLocks<T>(path: string, work: () => Promise<T>): Promise<T> {
+export async function holdingStoreLocks<T>(
+  path: string,
+  work: () => Promise<T>,
+  suffixes: string[] = LOCK_SUFFIXES,
+): Promise<T> {
   const locks: Lock[] = [];
   try {
-    for (const suffix of LOCK_SUFFIXES) {
+    for (const suffix of suffixes) {
       const lock = tryLock(path + suffix);
       if (!lock) throw lockHeld(path + suffix);
       locks.push(lock);

@@ -27,7 +27,9 @@ export async function checkDeeply(
 
   const isHeavy = bytes > HEAVY_BYTES && !isUrgent;
   progress('Copying state.db');
+  let schemaVersion: number | undefined;
   const verdict = await withEngine({ signal }, async (engine) => {
+    schemaVersion = await engine.live.readSchemaVersion(path);
     await engine.snapshot.takeSnapshot(path, snapshot);
     progress('Checking the copy');
     if (!isHeavy) return engine.deep.checkSnapshot(snapshot, verified);
@@ -36,7 +38,7 @@ export async function checkDeeply(
 
   Object.assign(knowledge, {
     probe: { stamp },
-    examination: { stamp, verdict },
+    examination: { stamp, verdict, schemaVersion },
     deepAt: startedAt,
     deepObstacle: undefined,
   } satisfies Partial<Knowledge>);

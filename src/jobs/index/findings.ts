@@ -1,6 +1,6 @@
 import type { FailedWrites } from '../../hermes/store/failed-writes.js';
 import { classifyError } from '../../hermes/store/result-codes.js';
-import type { Verdict } from '../../hermes/store/search/verdict.js';
+import { CJK_INDEX, type Verdict } from '../../hermes/store/search/verdict.js';
 import { KnownError, messageOf } from '../../system/errors.js';
 import { oneLine } from '../../system/text.js';
 import type { Observation } from '../job.js';
@@ -40,7 +40,7 @@ export function obstacleOf(error: unknown): Obstacle {
 }
 
 function describeVerdict(context: IndexContext, verdict: Verdict, failures: FailedWrites): IndexObservation[] {
-  const { indexes, damage, unrecognised, storeDamage, unswept } = verdict;
+  const { indexes, damage, unrecognised, storeDamage, cjkDamage, unswept } = verdict;
   if (storeDamage) {
     const { message, hint } = tellStoreDamage(storeDamage, context.profile);
     const whole = [message, ...tellFailedWrites(failures)].join(' ');
@@ -64,6 +64,15 @@ function describeVerdict(context: IndexContext, verdict: Verdict, failures: Fail
   for (const subject of unrecognised) {
     const hint = 'Update hermes-upkeep, if Hermes is newer.';
     found.push({ state: 'unknown', reason: 'index-unrecognised', subject, message: tellUnrecognised(subject), hint });
+  }
+  if (cjkDamage) {
+    const message = [
+      `${CJK_INDEX} ${oneLine(cjkDamage)}. Only Hermes can rebuild it.`,
+      ...tellFailedWrites(failures),
+    ].join(' ');
+    const hint =
+      "Set `sessions.cjk_fts: false` in Hermes's config.yaml and restart the gateway, which then stops using it.";
+    found.push({ state: 'failing', reason: 'cjk-index-damaged', subject: CJK_INDEX, message, hint });
   }
   if (unswept && damage.length === 0) {
     const message = 'The pages of a replaced index are still in state.db, unused, until the gateway can be stopped.';

@@ -21,6 +21,7 @@ const reasons = [
   'index-stale',
   'index-unswept',
   'index-unrecognised',
+  'cjk-index-damaged',
   'store-damaged',
   'store-busy',
   'store-unreadable',

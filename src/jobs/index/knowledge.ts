@@ -23,6 +23,8 @@ export interface Knowledge {
   examination?: {
     stamp: string;
     verdict: Verdict;
+    /** Tells when a restore or a repair by hand may have mended the damage. */
+    schemaVersion?: number;
     /** When the store was first seen with this stamp, until every block has been read since. */
     roundFrom?: number;
   };

@@ -1,4 +1,3 @@
-import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { stateDbPath } from '../../hermes/home.js';
 import type { FailedWrites } from '../../hermes/store/failed-writes.js';
@@ -39,7 +38,7 @@ export async function look(context: IndexContext): Promise<IndexObservation[]> {
   else await routine(context, knowledge, stamp);
 
   // Damage deep in a segment fails only the writes that set off a merge, and the probe does not reach it.
-  if (isUnexplained(failures, knowledge) && Date.now() - (knowledge.alarmedAt ?? 0) > ALARM_PAUSE_MS) {
+  if (isUnexplained(failures, knowledge) && Math.abs(Date.now() - (knowledge.alarmedAt ?? 0)) > ALARM_PAUSE_MS) {
     knowledge.alarmedAt = Date.now();
     await goDeep(context, knowledge);
   }
@@ -56,22 +55,18 @@ async function probe(context: IndexContext, knowledge: Knowledge, { content: sta
 }
 
 async function routine(context: IndexContext, knowledge: Knowledge, store: StoreStamp): Promise<void> {
-  const { examination: last, deepObstacle, deepAt = 0 } = knowledge;
-  const { content: stamp, bytes } = store;
+  const { examination: last, deepObstacle } = knowledge;
+  const { content: stamp } = store;
   const isUnchanged = last?.stamp === stamp;
   if (isUnchanged && last.roundFrom === undefined && !deepObstacle && !knowledge.probe?.obstacle) return;
 
   const wasDamaged = last !== undefined && !isSound(last.verdict);
-  const limit = wasDamaged
-    ? DEEP_UP_TO.again
-    : last && existsSync(verifiedFile(context))
-      ? DEEP_UP_TO.always
-      : DEEP_UP_TO.first;
-  if (bytes <= limit || deepObstacle || (wasDamaged && Date.now() - deepAt > HOUR)) {
+  if (deepObstacle || (wasDamaged ? await mayBeMended(context, knowledge, store) : isSmall(knowledge, store))) {
     await goDeep(context, knowledge);
-    if (!knowledge.deepObstacle) return;
+    const obstacle = knowledge.deepObstacle;
+    if (!obstacle) return;
     // A deep check that was merely convenient is not owed.
-    if (!deepObstacle) knowledge.deepObstacle = undefined;
+    knowledge.deepObstacle = deepObstacle && obstacle;
   }
   if (wasDamaged) return probe(context, knowledge, store);
 
@@ -89,6 +84,21 @@ async function routine(context: IndexContext, knowledge: Knowledge, store: Store
     isSuspicious = suspicious;
   });
   if (isSuspicious) await goDeep(context, knowledge);
+}
+
+function isSmall({ examination }: Knowledge, { bytes }: StoreStamp): boolean {
+  return bytes <= (examination ? DEEP_UP_TO.always : DEEP_UP_TO.first);
+}
+
+/** Only a deep check can clear damage, and on a large store that is too dear to repeat at every look. */
+async function mayBeMended(
+  context: IndexContext,
+  { examination, deepAt = 0 }: Knowledge,
+  { bytes }: StoreStamp,
+): Promise<boolean> {
+  if (bytes <= DEEP_UP_TO.again || Math.abs(Date.now() - deepAt) > HOUR) return true;
+  const read = ({ live }: Engine): Promise<number> => live.readSchemaVersion(stateDbPath(context.profile));
+  return (await withEngine(context, read).catch(() => undefined)) !== examination?.schemaVersion;
 }
 
 async function readLive(
@@ -125,7 +135,7 @@ async function goDeep(context: IndexContext, knowledge: Knowledge): Promise<void
 
 function looksSound(knowledge: Knowledge): boolean {
   const verdict = currentVerdict(knowledge);
-  return verdict !== undefined && isSound(verdict) && !knowledge.probe?.obstacle;
+  return verdict !== undefined && isSound(verdict) && !verdict.cjkDamage && !knowledge.probe?.obstacle;
 }
 
 /** Hermes has lately failed to store a message, and no check since has found out why. */

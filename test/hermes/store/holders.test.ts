@@ -6,15 +6,18 @@ import { readDatabase } from '#src/hermes/store/open.js';
 import { useStore } from '../../support/store-engine.js';
 import { useHolder } from '../../support/store-holder.js';
 
-test.each(['wal', 'delete'] as const)('a process that holds a store in %s mode is found, also through a link, with its locks intact', async (journalMode) => {
-  const path = useStore({ journalMode, messages: 4 });
-  expect(findHolders(path)).toEqual([]);
-  const { pid } = await useHolder(path);
-  await useHolder(useStore({ messages: 4 }));
-  symlinkSync(path, `${path}.link`);
-  expect(findHolders(`${path}.link`)).toMatchObject([{ pid }]);
-  expect(locksAreIntact(findHolders(path))).toBe(true);
-});
+test.each(['wal', 'delete'] as const)(
+  'a process that holds a store in %s mode is found, also through a link, with its locks intact',
+  async (journalMode) => {
+    const path = useStore({ journalMode, messages: 4 });
+    expect(findHolders(path)).toEqual([]);
+    const { pid } = await useHolder(path);
+    await useHolder(useStore({ messages: 4 }));
+    symlinkSync(path, `${path}.link`);
+    expect(findHolders(`${path}.link`)).toMatchObject([{ pid }]);
+    expect(locksAreIntact(findHolders(path))).toBe(true);
+  },
+);
 
 test('a holder that dropped its lock on the file is not safe to write beside, but can be read beside', async () => {
   const path = useStore({ messages: 4 });

@@ -11,24 +11,30 @@ const WRITE_WITHOUT_PAUSE = `db.pragma('synchronous = OFF');
   setInterval(db.transaction(() => db.exec(\`INSERT INTO messages (session_id, role, content, timestamp) VALUES ('s0', 'user', hex(randomblob(99)), 0);
     UPDATE sessions SET message_count = (SELECT count(*) FROM messages) WHERE id = 's0'\`)).immediate, 1)`;
 
-test.each(['wal', 'delete'] as const)('a snapshot in %s mode has the same rows, is private, and leaves the store alone', async (journalMode) => {
-  const path = useStore({ journalMode });
-  const digest = fileDigest(path);
-  const snapshot = await snapshotOf(path);
-  expect(statSync(snapshot).mode & 0o777).toBe(0o600);
-  expect(fileDigest(path)).toBe(digest);
-  expect(dataOf(snapshot)).toEqual(dataOf(path));
-});
+test.each(['wal', 'delete'] as const)(
+  'a snapshot in %s mode has the same rows, is private, and leaves the store alone',
+  async (journalMode) => {
+    const path = useStore({ journalMode });
+    const digest = fileDigest(path);
+    const snapshot = await snapshotOf(path);
+    expect(statSync(snapshot).mode & 0o777).toBe(0o600);
+    expect(fileDigest(path)).toBe(digest);
+    expect(dataOf(snapshot)).toEqual(dataOf(path));
+  },
+);
 
-test.each(['wal', 'delete'] as const)('a snapshot in %s mode is of one instant, under a writer that never pauses', async (journalMode) => {
-  const path = useStore({ journalMode, messages: 1500 });
-  withStore(path, (db) => db.exec("UPDATE sessions SET message_count = 1500 WHERE id = 's0'"));
-  await useHolder(path, WRITE_WITHOUT_PAUSE);
-  const snapshot = await snapshotOf(path);
-  const isWhole = "SELECT message_count = (SELECT count(*) FROM messages) FROM sessions WHERE id = 's0'";
-  expect(readDatabase(snapshot, (db) => db.prepare(isWhole).pluck().get())).toBe(1);
-  expectSqliteToAgree(snapshot);
-});
+test.each(['wal', 'delete'] as const)(
+  'a snapshot in %s mode is of one instant, under a writer that never pauses',
+  async (journalMode) => {
+    const path = useStore({ journalMode, messages: 1500 });
+    withStore(path, (db) => db.exec("UPDATE sessions SET message_count = 1500 WHERE id = 's0'"));
+    await useHolder(path, WRITE_WITHOUT_PAUSE);
+    const snapshot = await snapshotOf(path);
+    const isWhole = "SELECT message_count = (SELECT count(*) FROM messages) FROM sessions WHERE id = 's0'";
+    expect(readDatabase(snapshot, (db) => db.prepare(isWhole).pluck().get())).toBe(1);
+    expectSqliteToAgree(snapshot);
+  },
+);
 
 test('a store that is locked is busy, and no copy is left', async () => {
   const path = useStore({ journalMode: 'delete' });

@@ -40,7 +40,7 @@ function judge(db: Connection, verified: Verified): Verdict {
   if (storeDamage) return damagedStore(storeDamage);
 
   const unloadable = layout.indexes.filter(({ breaksSchema }) => breaksSchema).flatMap(({ name }) => objectNames(name));
-  return judgeIndexes(layout, (index) =>
+  return judgeIndexes(db, layout, (index) =>
     thenUndo(db, () => {
       if (damaged.includes(index.name))
         throw new IndexFault('pages', 'lies on damaged pages', !canWrite(db, index, layout));
@@ -60,6 +60,6 @@ function checkIndex(db: Connection, index: SearchIndex, layout: Layout): Verifie
 }
 
 function canWrite(db: Connection, index: SearchIndex, layout: Layout): boolean {
-  const { damage } = judgeIndexes({ ...layout, indexes: [index] }, () => probeIndex(db, index, layout));
+  const { damage } = judgeIndexes(db, { ...layout, indexes: [index] }, () => probeIndex(db, index, layout));
   return !damage.some(({ failsWrites }) => failsWrites);
 }

@@ -39,7 +39,7 @@ export function scrubStore(path: string, verifiedFile: string, budgetBytes: numb
     let changed = false;
     let readSince = Date.now();
 
-    const { damage } = judgeIndexes({ ...layout, indexes: sound }, (index) => {
+    const { damage } = judgeIndexes(db, { ...layout, indexes: sound }, (index) => {
       const before = verified[index.name];
       const lastId = checkNewRows(db, index, before?.lastId ?? 0);
       const share = remaining / (sound.length - sound.indexOf(index));
@@ -57,9 +57,14 @@ export function scrubStore(path: string, verifiedFile: string, budgetBytes: numb
   });
 }
 
+/** Changes with a restore, and with any repair that replaces tables. */
+export function readSchemaVersion(path: string): number {
+  return readDatabase(path, (db) => Number(db.pragma('schema_version', { simple: true })));
+}
+
 function probe(db: Connection, layout: Layout): Verdict {
   const lost = findLostTable(layout);
-  return lost ? damagedStore(lost) : judgeIndexes(layout, (index) => probeIndex(db, index, layout));
+  return lost ? damagedStore(lost) : judgeIndexes(db, layout, (index) => probeIndex(db, index, layout));
 }
 
 function checkNewRows(db: Connection, index: SearchIndex, checkedId: number): number {

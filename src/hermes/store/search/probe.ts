@@ -4,14 +4,17 @@ import { lastMessageId } from './rows.js';
 import { type SearchIndex, shadowTables, storedSql, triggerNames } from './search-index.js';
 import { openSegments } from './segments.js';
 import { varintAt } from './varints.js';
-import { type Damage, IndexFault, type Verdict } from './verdict.js';
+import { CJK_INDEX, type Damage, IndexFault, type Verdict } from './verdict.js';
+
+type Named = { name: string };
 
 /** Runs a check on each index and collects the first fault of each. */
-export function judgeIndexes(layout: Layout, check: (index: SearchIndex) => void): Verdict {
+export function judgeIndexes(db: Connection, layout: Layout, check: (index: SearchIndex) => void): Verdict {
   return {
     indexes: layout.indexes.map(({ name }) => name),
     unrecognised: layout.unrecognised,
     damage: layout.indexes.flatMap((index) => damageOf(index, () => check(index))),
+    cjkDamage: probeCjk(db),
     unswept: layout.tables.has(UNSWEPT_MARKER),
   };
 }
@@ -26,8 +29,22 @@ export function probeIndex(db: Connection, index: SearchIndex, layout: Layout): 
   checkTriggers(index);
 }
 
+/** What is wrong with the CJK index, if there is one and every write goes through it. Its blocks read without its tokenizer. */
+function probeCjk(db: Connection): string | undefined {
+  const isFed = db.prepare('SELECT 1 FROM main.sqlite_master WHERE name = ?').pluck();
+  try {
+    db.transaction(() => {
+      if (isFed.get(`${CJK_INDEX}_insert`))
+        for (const check of [checkFormat, checkSegments]) check(db, { name: CJK_INDEX });
+    })();
+    return undefined;
+  } catch (error) {
+    return faultOf(error).message;
+  }
+}
+
 /** With `secure-delete`, which Hermes does not set, SQLite edits leaves in place and only its own check applies. */
-export function hasFixedLeaves(db: Connection, { name }: SearchIndex): boolean {
+export function hasFixedLeaves(db: Connection, { name }: Named): boolean {
   return !db.prepare(`SELECT 1 FROM main.${name}_config WHERE k = 'secure-delete'`).get();
 }
 
@@ -42,13 +59,16 @@ function damageOf(index: SearchIndex, check: () => void): Damage[] {
     check();
     return [];
   } catch (error) {
-    if (error instanceof IndexFault) {
-      const failsWrites = index.breaksSchema || (isFed && error.failsWrites);
-      return [{ index: index.name, kind: error.kind, detail: error.message, failsWrites }];
-    }
-    if (!hasResultCode(error, 'CORRUPT', 'ERROR')) throw error;
-    return [{ index: index.name, kind: 'error', detail: `is corrupt (${error.message})`, failsWrites: false }];
+    const { kind, message, failsWrites } = faultOf(error);
+    return [{ index: index.name, kind, detail: message, failsWrites: index.breaksSchema || (isFed && failsWrites) }];
   }
+}
+
+/** A lock or a failing disk says nothing about the index, and is thrown again. */
+function faultOf(error: unknown): IndexFault {
+  if (error instanceof IndexFault) return error;
+  if (!hasResultCode(error, 'CORRUPT', 'ERROR')) throw error;
+  return new IndexFault('error', `is corrupt (${error.message})`);
 }
 
 function checkDefinition(index: SearchIndex): void {
@@ -60,13 +80,13 @@ function checkDefinition(index: SearchIndex): void {
   if (source === 'view' && !storedSql(index, `${name}_src`)) throw new IndexFault('definition', 'has lost its view');
 }
 
-function checkFormat(db: Connection, index: SearchIndex): void {
+function checkFormat(db: Connection, index: Named): void {
   const version = db.prepare(`SELECT v FROM main.${index.name}_config WHERE k = 'version'`).pluck().get();
   if (version === 4 || (version === 5 && !hasFixedLeaves(db, index))) return;
   throw new IndexFault('structure', 'has lost its format version', true);
 }
 
-function checkSegments(db: Connection, index: SearchIndex): void {
+function checkSegments(db: Connection, index: Named): void {
   const reader = openSegments(db, index.name);
   const segments = reader.list();
   const nextListed = db.prepare(`SELECT min(segid) FROM main.${index.name}_idx WHERE segid > ?`).pluck();

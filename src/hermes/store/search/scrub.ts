@@ -1,7 +1,6 @@
 import { crc32 } from 'node:zlib';
 import type { Connection } from '../open.js';
 import { openSegments, type Segment, type SegmentReader } from './segments.js';
-import type { IndexName } from './verdict.js';
 
 /** Read in one transaction, which in rollback-journal mode is how long a commit may have to wait. */
 const LEAVES_PER_STRETCH = 64;
@@ -41,7 +40,7 @@ interface Stretch {
  * Verifies blocks that are new and compares old ones with their checksums, those unread for longest first, until the
  * budget is spent. FTS5 never changes a finished leaf, apart from the first one of a segment that it is merging.
  */
-export function scrubBlocks(db: Connection, name: IndexName, budgetBytes: number, before?: BlockMemory): ScrubResult {
+export function scrubBlocks(db: Connection, name: string, budgetBytes: number, before?: BlockMemory): ScrubResult {
   const reader = openSegments(db, name);
   const { memory, stretches } = db.transaction(() => recall(reader, before))();
   const startedAt = Date.now();

@@ -2,7 +2,7 @@
 import type { Connection } from '../open.js';
 import { isWellFormedSkipList, readLeaf } from './leaf.js';
 import { VarintReader } from './varints.js';
-import { IndexFault, type IndexName } from './verdict.js';
+import { IndexFault } from './verdict.js';
 
 const STRUCTURE_ID = 10;
 const MAX_SEGMENTS = 2000;
@@ -30,7 +30,7 @@ export interface SegmentReader {
 }
 
 /** Reads and verifies the blocks of one index. Each method throws an IndexFault at damage. */
-export function openSegments(db: Connection, name: IndexName): SegmentReader {
+export function openSegments(db: Connection, name: string): SegmentReader {
   const range = db.prepare(`SELECT block FROM main.${name}_data WHERE id BETWEEN ? AND ?`).pluck();
   const directory = db
     .prepare<[number, Buffer], number>(

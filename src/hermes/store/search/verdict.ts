@@ -1,5 +1,7 @@
 export const WORD_INDEX = 'messages_fts';
 export const TRIGRAM_INDEX = 'messages_fts_trigram';
+export const CJK_INDEX = 'messages_fts_cjk';
+/** The indexes that we can rebuild. */
 export const INDEX_NAMES = [WORD_INDEX, TRIGRAM_INDEX] as const;
 export type IndexName = (typeof INDEX_NAMES)[number];
 
@@ -34,6 +36,8 @@ export interface Verdict {
   damage: Damage[];
   /** Damage outside the indexes, which forbids any write. */
   storeDamage?: string;
+  /** Damage to the CJK index, which only Hermes has the tokenizer to rebuild. */
+  cjkDamage?: string;
   /** A repair cut damaged pages loose, and they are still in the file. */
   unswept: boolean;
 }

@@ -88,6 +88,14 @@ test.each([1, 2, 3])('no step of merging, with edits and deletes, raises anythin
   });
 });
 
+test('damage to a CJK index is reported apart, since it cannot be rebuilt here', async () => {
+  const path = useStore({ layout: 'ext1', leftovers: true });
+  DAMAGE.D4(path, 'messages_fts_cjk');
+  for (const verdict of [probeStore(path), await deepCheck(path)]) {
+    expect(verdict).toEqual({ ...CLEAN, cjkDamage: expect.stringContaining('directory') });
+  }
+});
+
 test('a deep check leaves its snapshot byte for byte as it was, with nothing beside it', async () => {
   const path = useStore();
   DAMAGE.D8(path);

@@ -39,15 +39,18 @@ test('a first look verifies old blocks and does not just take their checksums', 
   expect(scrub().verdict.damage).toHaveLength(1);
 });
 
-test.each([0, 0.5, 1])('one changed bit at %d of an old segment is suspected after new messages, until a deep check rules', async (position) => {
-  const { path, scrub } = useOldStore();
-  await deepCheck(path, `${path}.json`);
-  editLeaf(path, position, nudge);
-  withStore(path, (db) => addMessages(db, 3));
+test.each([0, 0.5, 1])(
+  'one changed bit at %d of an old segment is suspected after new messages, until a deep check rules',
+  async (position) => {
+    const { path, scrub } = useOldStore();
+    await deepCheck(path, `${path}.json`);
+    editLeaf(path, position, nudge);
+    withStore(path, (db) => addMessages(db, 3));
 
-  expect([scrub().suspicious, scrub().suspicious]).toEqual([true, true]);
-  expect((await deepCheck(path)).damage).toMatchObject([{ index: TRIGRAMS }]);
-});
+    expect([scrub().suspicious, scrub().suspicious]).toEqual([true, true]);
+    expect((await deepCheck(path)).damage).toMatchObject([{ index: TRIGRAMS }]);
+  },
+);
 
 test('a small budget reaches every block in turn, and says when the round is complete', () => {
   const { path, scrub } = useOldStore();
@@ -68,7 +71,10 @@ test('a new message that was never indexed is found, and so is an old row that t
   scrub();
   DAMAGE.D5(path);
   withStore(path, (db) => db.exec(`DELETE FROM ${TRIGRAMS}_docsize WHERE id = 7`));
-  expect(scrub().verdict.damage).toMatchObject([{ index: WORDS, kind: 'rows' }, { index: TRIGRAMS, kind: 'rows' }]);
+  expect(scrub().verdict.damage).toMatchObject([
+    { index: WORDS, kind: 'rows' },
+    { index: TRIGRAMS, kind: 'rows' },
+  ]);
 });
 
 test('a damaged file of checksums only costs a fresh verification', () => {
