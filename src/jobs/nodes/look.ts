@@ -1,6 +1,108 @@
-import type { LookContext, Observation } from '../job.js';
-import type { NodesReason, NodesSettings } from './job.js';
+import {
+  DEFAULT_RATE_LIMIT,
+  findNode,
+  findNodeServer,
+  type LocalNode,
+  type NodeServer,
+  readNodeStatus,
+} from '../../hermes/node/installation.js';
+import { messageOf } from '../../system/errors.js';
+import type { LookContext } from '../job.js';
+import { localDisconnection, loggedDisconnection } from './connection.js';
+import { eventFinding, type Found, type LogEvent, shown, withEvents } from './events.js';
+import { type Followed, followLog, type LogState, UNSEEN, type WatchedLog } from './follow.js';
+import type { NodesSettings } from './job.js';
+import { matchPartners, type Unmatched } from './partners.js';
+import { nodeSetupFindings, serverSetupFindings } from './setup.js';
 
-export async function look(_context: LookContext<NodesSettings>): Promise<Observation<NodesSettings, NodesReason>[]> {
-  return [];
+type Context = LookContext<NodesSettings>;
+
+/** Written in one piece, so that a cursor never moves past an event that was not kept. */
+interface Remembered {
+  logs: Record<string, LogState>;
+  unmatched: Record<string, Unmatched>;
+  events: LogEvent[];
+}
+
+/** What one look gathers. */
+interface Round extends Remembered {
+  context: Context;
+  findings: Found[];
+}
+
+/** Checks hermes-node's daemon and its server plugin, whichever is on this machine. With neither it finds nothing. */
+export async function look(context: Context): Promise<Found[]> {
+  const known = context.memory.get<Remembered>('audit');
+  const round: Round = { logs: {}, unmatched: {}, ...known, events: [], context, findings: [] };
+  const server = attempt(round, 'server', () => findNodeServer(context.profile));
+  const nodes = context.settings.node_dirs.flatMap((dir) => attempt(round, dir, () => findNode(dir)) ?? []);
+  if (!server && nodes.length === 0 && !known) return round.findings;
+
+  const serverLog = server && lookAtServer(round, server, nodes);
+  // A node whose config moved to the newer folder may still name the same log.
+  for (const node of new Map(nodes.toReversed().map((each) => [each.log, each])).values()) {
+    lookAtNode(round, node, server, serverLog);
+  }
+  const events = withEvents(known?.events ?? [], round.events);
+  context.memory.set('audit', { logs: round.logs, unmatched: round.unmatched, events });
+
+  const findings = [...events.map(eventFinding), ...round.findings];
+  const isInstalled = server !== undefined || nodes.length > 0;
+  return findings.length === 0 && isInstalled ? [quietFinding(nodes, serverLog)] : findings;
+}
+
+function lookAtServer(round: Round, server: NodeServer, nodes: LocalNode[]): Followed | undefined {
+  const { profile, memory, settings } = round.context;
+  round.findings.push(...serverSetupFindings(server, profile.root, memory));
+  const log = follow(round, { path: server.log, name: 'unnamed', rateLimit: server.rateLimit });
+  for (const [name, { outage }] of log?.state.nodes ?? []) {
+    if (!nodes.some((node) => node.name === name)) round.findings.push(...loggedDisconnection(name, outage, settings));
+  }
+  return log;
+}
+
+function lookAtNode(round: Round, node: LocalNode, server?: NodeServer, serverLog?: Followed): void {
+  const name = shown(node.name);
+  round.findings.push(...nodeSetupFindings(node));
+  const status = attempt(round, node.dir, () => readNodeStatus(node));
+  const rateLimit = server?.rateLimit ?? DEFAULT_RATE_LIMIT;
+  const { allowedPaths } = node;
+  const log = follow(round, { path: node.log, name, rateLimit, allowedPaths, connectedAt: status?.connectedAt });
+  if (!log) return;
+  const outage = new Map(log.state.nodes).get(name)?.outage;
+  round.findings.push(...localDisconnection(name, status, outage, log.state.lastEntryAt, round.context.settings));
+  if (!serverLog) return;
+  const partners = matchPartners(name, round.unmatched[node.log] ?? [], { node: log, server: serverLog });
+  round.unmatched[node.log] = partners.unmatched;
+  round.events = round.events.concat(partners.events);
+}
+
+function follow(round: Round, log: WatchedLog): Followed | undefined {
+  const followed = attempt(round, log.path, () => followLog(round.context, log, round.logs[log.path] ?? UNSEEN));
+  if (!followed) return undefined;
+  round.logs[log.path] = followed.state;
+  round.events = round.events.concat(followed.events);
+  if (followed.state.isForeign) round.findings.push(unreadable(log.path, `No line of ${log.path} is an audit entry.`));
+  return followed;
+}
+
+/** One unreadable file must not blind the checks of the others. */
+function attempt<Value>(round: Round, subject: string, read: () => Value): Value | undefined {
+  try {
+    return read();
+  } catch (error) {
+    round.findings.push(unreadable(subject, shown(messageOf(error))));
+    return undefined;
+  }
+}
+
+function unreadable(subject: string, message: string): Found {
+  return { state: 'unknown', reason: 'node-unreadable', subject, title: "a node's file cannot be read", message };
+}
+
+function quietFinding(nodes: LocalNode[], serverLog: Followed | undefined): Found {
+  const parts = [...nodes.map(({ name }) => `node ${shown(name)}`), ...(serverLog ? ['the node server'] : [])];
+  const blind =
+    serverLog?.state.lastEntryAt === 0 ? " The server's audit log is empty, so its calls go unchecked." : '';
+  return { state: 'ok', reason: 'node-quiet', message: `Nothing unusual at ${parts.join(' or ')}.${blind}` };
 }

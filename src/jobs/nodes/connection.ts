@@ -1,0 +1,63 @@
+import type { NodeStatus } from '../../hermes/node/installation.js';
+import { formatTime, SECOND } from '../../system/duration.js';
+import { type Found, REPORTED_FOR_MS, shown } from './events.js';
+import type { NamedEntry } from './follow.js';
+import type { NodesSettings } from './job.js';
+
+/** Signs in a row that a node is not connected. */
+export interface Outage {
+  from: number;
+  to: number;
+  reason?: string;
+}
+
+/** `entries` are all of one node. `connectedAt` is when it last connected, if that is known. */
+export function followOutage(
+  known: Outage | undefined,
+  entries: NamedEntry[],
+  connectedAt: number,
+): Outage | undefined {
+  const connectedUntil = connectedAt + SECOND;
+  let outage = known && known.from >= connectedUntil ? known : undefined;
+  for (const { at, kind, action, failed, unreachable, reason } of entries) {
+    if (action === 'reconnect' || unreachable) {
+      if (at >= connectedUntil) outage = { from: outage?.from ?? at, to: at, reason: reason && shown(reason) };
+    } else if (!failed || kind === 'call') outage = undefined;
+  }
+  return outage;
+}
+
+/** For the node on this machine. One that its operator stopped is not missing. */
+export function localDisconnection(
+  name: string,
+  status: NodeStatus | undefined,
+  outage: Outage | undefined,
+  lastEntryAt: number,
+  settings: NodesSettings,
+): Found[] {
+  if (!status) return loggedDisconnection(name, outage, settings);
+  if (status.state === 'stopped' && !status.error) return [];
+  const gone = { from: Math.max(status.writtenAt, lastEntryAt), reason: shown(status.error ?? 'its process is gone') };
+  const neverConnected = status.state === 'starting' ? { from: status.writtenAt, reason: undefined } : undefined;
+  const down = status.isAlive && status.state !== 'stopped' ? (outage ?? neverConnected) : gone;
+  if (!down || Date.now() - down.from < settings.disconnected_after) return [];
+  // A service manager may be just about to start it again.
+  return [{ ...disconnected(name, down), confirmations: 2 }];
+}
+
+/** A log does not say when a node comes back, so the signs themselves must span the time. */
+export function loggedDisconnection(name: string, outage: Outage | undefined, settings: NodesSettings): Found[] {
+  if (!outage || Date.now() - outage.to > REPORTED_FOR_MS) return [];
+  return outage.to - outage.from >= settings.disconnected_after ? [disconnected(name, outage)] : [];
+}
+
+function disconnected(name: string, { from, reason }: Pick<Outage, 'from' | 'reason'>): Found {
+  return {
+    state: 'failing',
+    reason: 'node-disconnected',
+    subject: name,
+    title: 'a node stays disconnected',
+    message: `Node ${name} has been disconnected since ${formatTime(from)}${reason ? `: ${reason}` : ''}.`,
+    hint: "Run `hermes-node status` on the node's machine, and check that it can reach the server.",
+  };
+}

@@ -1,0 +1,96 @@
+import type { AuditEntry } from '../../hermes/node/audit-entry.js';
+import { type AuditCursor, type AuditNews, readAuditLog } from '../../hermes/node/audit-log.js';
+import { groupBy } from '../../system/group.js';
+import type { LookContext } from '../job.js';
+import { type Beat, burstEvents } from './bursts.js';
+import { followOutage, type Outage } from './connection.js';
+import { type LogEvent, REPORTED_FOR_MS, shown } from './events.js';
+import type { NodesSettings } from './job.js';
+import { leavesNewShell, pathEvents } from './paths.js';
+
+export type NamedEntry = AuditEntry & { node: string };
+
+export interface WatchedLog {
+  path: string;
+  /** For the entries that name no node. */
+  name: string;
+  rateLimit: number;
+  allowedPaths?: string[];
+  connectedAt?: number;
+}
+
+/** What is remembered of one log. */
+export interface LogState {
+  cursor?: AuditCursor;
+  lastEntryAt: number;
+  /** It has lines, and none so far was an entry. */
+  isForeign?: boolean;
+  /** From when on we have seen every call, each with a request id. */
+  idsSince?: number;
+  /** Calls before this may have had no id, or were not read. */
+  idlessUntil: number;
+  isNewShell: boolean;
+  nodes: [name: string, { beats: Beat[]; outage?: Outage }][];
+}
+
+export interface Followed {
+  state: LogState;
+  entries: NamedEntry[];
+  events: LogEvent[];
+}
+
+/** Failed logins can name any number of nodes. */
+const MAX_NODES = 50;
+export const UNSEEN: LogState = { lastEntryAt: 0, idlessUntil: 0, isNewShell: false, nodes: [] };
+
+/** Reads what is new in one log, and finds the events that it shows by itself. */
+export function followLog({ settings }: LookContext<NodesSettings>, log: WatchedLog, known: LogState): Followed {
+  const news = readAuditLog(log.path, known.cursor);
+  const names = new Map<string | undefined, string>();
+  const nameOf = (node?: string): string => names.get(node) ?? names.set(node, shown(node ?? log.name)).get(node) ?? '';
+  const entries = news.entries
+    // A log that was cut is read from its start again.
+    .filter(({ at }) => !news.shrank || at > known.lastEntryAt)
+    .map((entry) => Object.assign(entry, { node: nameOf(entry.node) }));
+  const recent = entries.filter(({ at }) => Date.now() - at < REPORTED_FOR_MS);
+  const events = [logEvents(log.path, news, known), pathEvents(recent, log.allowedPaths, known.isNewShell)];
+
+  const nodes = new Map(known.nodes);
+  const byNode = groupBy(recent, ({ node }) => node);
+  for (const name of new Set([...nodes.keys(), ...byNode.keys()])) {
+    const [own, before] = [byNode.get(name) ?? [], nodes.get(name)];
+    const bursts = burstEvents(name, before?.beats ?? [], own, settings, log.rateLimit);
+    events.push(bursts.events);
+    nodes.delete(name);
+    const beats = bursts.beats.filter(([at]) => Date.now() - at < 2 * settings.burst_window);
+    const outage = followOutage(before?.outage, own, log.connectedAt ?? 0);
+    if (beats.length > 0 || outage) nodes.set(name, { beats, outage });
+  }
+
+  const lastEntryAt = Math.max(known.lastEntryAt, entries.at(-1)?.at ?? 0);
+  const state: LogState = {
+    cursor: news.cursor,
+    lastEntryAt,
+    isForeign: lastEntryAt === 0 && (known.isForeign || news.unreadable > 0),
+    ...idCoverage(known, news),
+    isNewShell: entries.reduce(leavesNewShell, known.isNewShell),
+    nodes: [...nodes].slice(0, MAX_NODES),
+  };
+  return { state, entries, events: events.flat() };
+}
+
+function logEvents(path: string, { shrank, skipped }: AuditNews, known: LogState): LogEvent[] {
+  const event = { subject: path, at: Date.now() };
+  if (shrank) return [{ ...event, reason: 'node-log-shrank', message: `${path} got shorter without being rotated.` }];
+  if (!skipped || !known.cursor) return [];
+  return [{ ...event, reason: 'node-log-skipped', message: `${path} grew so much that only its end was checked.` }];
+}
+
+function idCoverage(known: LogState, news: AuditNews): Pick<LogState, 'idsSince' | 'idlessUntil'> {
+  const calls = news.entries.filter(({ kind }) => kind === 'call');
+  const startsLate = news.skipped || (!known.cursor && news.hasArchive);
+  const unseenUntil = startsLate ? (news.entries[0]?.at ?? Date.now()) : 0;
+  const idlessUntil = Math.max(known.idlessUntil, unseenUntil, calls.findLast(({ requestId }) => !requestId)?.at ?? 0);
+  const hasIds = calls.length > 0 ? Boolean(calls.at(-1)?.requestId) : known.idsSince !== undefined;
+  return { idlessUntil, idsSince: hasIds ? idlessUntil : undefined };
+}
