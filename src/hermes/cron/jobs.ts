@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { digestOf } from '../../system/digest.js';
 import { KnownError } from '../../system/errors.js';
+import { textIn, timeIn } from '../../system/fields.js';
 import { MIB, readJson, stampOf } from '../../system/files.js';
 import { isRecord, truncate } from '../../system/text.js';
 import type { Profile } from '../home.js';
@@ -57,7 +58,7 @@ export function readCronJobs(profile: Profile): readonly CronJob[] {
   const stamp = stampOf(path);
   const known = cache.get(path);
   if (known?.stamp === stamp) return known.jobs;
-  const jobs = entriesIn(path).flatMap((entry) => (isRecord(entry) && text(entry.id) ? [cronJob(entry)] : []));
+  const jobs = entriesIn(path).flatMap((entry) => (isRecord(entry) && textIn(entry.id) ? [cronJob(entry)] : []));
   cache.set(path, { stamp, jobs });
   return jobs;
 }
@@ -75,24 +76,16 @@ function cronJob(entry: Record<string, unknown>): CronJob {
   const failed = entry.last_status === 'error' || entry.last_status === 'blocked_config';
   return {
     id,
-    name: text(entry.name) ?? id,
+    name: textIn(entry.name) ?? id,
     enabled: entry.enabled === undefined || Boolean(entry.enabled),
-    scheduleKind: isRecord(entry.schedule) ? text(entry.schedule.kind) : undefined,
+    scheduleKind: isRecord(entry.schedule) ? textIn(entry.schedule.kind) : undefined,
     scriptOnly: Boolean(entry.no_agent),
-    model: text(entry.model),
+    model: textIn(entry.model),
     definition: digestOf(DEFINING_FIELDS.map((field) => entry[field])),
-    nextRunAt: time(entry.next_run_at),
-    lastRunAt: time(entry.last_run_at),
-    lastError: failed ? truncate(text(entry.last_error) ?? 'No error was recorded.', MAX_ERROR_LENGTH) : undefined,
+    nextRunAt: timeIn(entry.next_run_at),
+    lastRunAt: timeIn(entry.last_run_at),
+    lastError: failed ? truncate(textIn(entry.last_error) ?? 'No error was recorded.', MAX_ERROR_LENGTH) : undefined,
     runCount: isRecord(entry.repeat) && typeof entry.repeat.completed === 'number' ? entry.repeat.completed : undefined,
-    pausedAt: time(entry.paused_at),
+    pausedAt: timeIn(entry.paused_at),
   };
-}
-
-function text(value: unknown): string | undefined {
-  return typeof value === 'string' && value.trim() ? value : undefined;
-}
-
-function time(value: unknown): number | undefined {
-  return Date.parse(text(value) ?? '') || undefined;
 }

@@ -1,6 +1,8 @@
 // Runs in a child process.
+
 import { digestOf } from '../../system/digest.js';
 import { SECOND } from '../../system/duration.js';
+import { textIn } from '../../system/fields.js';
 import { type Connection, readDatabase } from '../store/open.js';
 
 /** A card that has been worked on and is not finished. Times are epoch milliseconds. */
@@ -98,8 +100,8 @@ function cardReader(db: Connection): (id: string) => Card[] {
       id,
       title: String(row.title).slice(0, 200),
       status: String(row.status),
-      profile: text(row.assignee),
-      model: text(row.model_override),
+      profile: textIn(row.assignee),
+      model: textIn(row.model_override),
       definition: digestOf([row.title, row.body, row.assignee, row.model_override, row.skills]),
       worker: row.worker_pid ? { pid: Number(row.worker_pid), claimedBy: String(row.claim_lock) } : undefined,
       runs: runs.all(id).map(run),
@@ -114,12 +116,8 @@ function run(row: Row): Run {
   return {
     startedAt: Number(row.started_at) * SECOND,
     endedAt: row.ended_at === null ? undefined : Number(row.ended_at) * SECOND,
-    outcome: text(row.outcome),
-    error: text(row.error),
+    outcome: textIn(row.outcome),
+    error: textIn(row.error),
     hadWorker: Boolean(row.had_worker),
   };
-}
-
-function text(value: Row[string] | undefined): string | undefined {
-  return value ? String(value) : undefined;
 }

@@ -1,22 +1,12 @@
 import { redact } from '../../secrets/redact.js';
 import type { CommandResult } from '../../system/command.js';
+import type { Some } from '../../system/group.js';
 import { oneLine } from '../../system/text.js';
 import type { Work } from './parked.js';
-
-export type Some<Value> = [Value, ...Value[]];
 
 /** How many ids one of Hermes's commands is given. */
 const BATCH_SIZE: Record<Work['kind'], number> = { card: 500, cron: 1 };
 const NAMED_IN_TARGET = 3;
-
-export function groupBy<Value>(values: Iterable<Value>, keyOf: (value: Value) => string): Map<string, Some<Value>> {
-  const groups = new Map<string, Some<Value>>();
-  for (const value of values) {
-    const key = keyOf(value);
-    if (!groups.get(key)?.push(value)) groups.set(key, [value]);
-  }
-  return groups;
-}
 
 export function firstBatch<Value>([first, ...others]: Some<Value>, kind: Work['kind']): Some<Value> {
   return [first, ...others.slice(0, BATCH_SIZE[kind] - 1)];

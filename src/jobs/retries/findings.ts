@@ -20,7 +20,7 @@ export function failingFinding(item: FailingItem, settings: RetriesSettings, rem
   const message = `${nameOf(work)} failed${times} with ${label}: ${error}`;
   const found = { profile: work.profile, subject: work.id, reason, message };
   const group = groupOf(work, cause);
-  if (remedy) return { ...found, state: 'failing', hint: fix, incident: `due/${group}`, remedy };
+  if (remedy) return { ...found, state: 'failing', hint: fix, incident: `due/${group}`, tone: 'notice', remedy };
   if (!isPermanent && streak.count < failureLimit(settings, item)) return { ...found, state: 'ok' };
 
   if (item.state === 'given-up') {

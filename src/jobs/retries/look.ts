@@ -6,7 +6,7 @@ import { type Found, failingFinding, parkedFinding } from './findings.js';
 import type { Item } from './item.js';
 import type { RetriesSettings } from './job.js';
 import { parkRemedy } from './park.js';
-import { nameOf, type ParkedItem, parkedItems, trials } from './parked.js';
+import { nameOf, type ParkedItem, trials } from './parked.js';
 import { dueReleases, followTrials } from './releases.js';
 import { type Survey, stillParked, survey } from './survey.js';
 import { unparkRemedy } from './unpark.js';
@@ -16,8 +16,9 @@ export { recover } from './recover.js';
 
 type Context = LookContext<RetriesSettings>;
 
-/** Just short of the quick pass's own period. */
-const LINGER_MS = 4500;
+const QUICK_PERIOD_MS = 5000;
+/** Leaves the job's lock free for a typed command, and the next pass on time. */
+const LINGER_MS = QUICK_PERIOD_MS - 400;
 
 const NOTHING_FAILING: Found = {
   state: 'ok',
@@ -28,11 +29,9 @@ const NOTHING_FAILING: Found = {
 /** Reports each card and cron job whose last run failed or that we have parked, with the parking or release that is due. */
 export async function look(context: Context): Promise<Found[]> {
   const { memory, settings } = context;
-  // Read before Hermes's files, so that a parking made meanwhile is not taken for one that was undone.
-  const [recorded, onTrial] = [parkedItems(memory), trials(memory)];
   const found = await (context.pass === 'quick' ? surveyAndLinger(context) : survey(context));
-  const parked = stillParked(context, recorded, found);
-  followTrials(context, onTrial, parked, found);
+  const parked = stillParked(context, found);
+  followTrials(context, parked, found);
 
   const names = new Set(context.profiles.map(({ name }) => name));
   const items = [...found.items.values()].filter(({ work }) => names.has(work.profile));
@@ -51,11 +50,11 @@ export async function look(context: Context): Promise<Found[]> {
 
 /** The next attempt may start at any moment after a worker's end, so the quick pass stays to see it. */
 async function surveyAndLinger(context: Context): Promise<Survey> {
-  const startedAt = performance.now();
+  const leaveAt = Date.now() - (Date.now() % QUICK_PERIOD_MS) + LINGER_MS;
   const found = await survey(context);
   const busy = [...found.items.values()].filter(({ hasEnded }) => hasEnded);
   if (busy.length === 0 || dueForParking(context, found.items.values()).length > 0) return found;
-  const timeoutMs = LINGER_MS - (performance.now() - startedAt);
+  const timeoutMs = Math.min(LINGER_MS, leaveAt - Date.now());
   const anyEnded = (): boolean => busy.some((item) => item.hasEnded?.());
   return (await waitFor(anyEnded, { timeoutMs, everyMs: 200, signal: context.signal })) ? survey(context) : found;
 }

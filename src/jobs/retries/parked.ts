@@ -46,7 +46,6 @@ export function trials(memory: Memory): Trial[] {
   return memory.get<Trial[]>('trials') ?? [];
 }
 
-/** Reads and writes in one go: a typed command may have changed the list since it was last read. */
 export function changeParked(memory: Memory, change: (items: ParkedItem[]) => ParkedItem[]): void {
   const items = change(parkedItems(memory));
   memory.set('parked', items.length > 0 ? items : undefined);
@@ -57,10 +56,9 @@ export function changeTrials(memory: Memory, change: (items: Trial[]) => Trial[]
   memory.set('trials', items.length > 0 ? items : undefined);
 }
 
-/** Forgets these parkings, but not a later one of the same item. */
 export function forgetParked(memory: Memory, items: ParkedItem[]): void {
-  const gone = new Set(items.map((item) => `${keyOf(item)} ${item.hold}`));
-  if (gone.size > 0) changeParked(memory, (all) => all.filter((item) => !gone.has(`${keyOf(item)} ${item.hold}`)));
+  const gone = new Set(items.map(keyOf));
+  if (gone.size > 0) changeParked(memory, (all) => all.filter((item) => !gone.has(keyOf(item))));
 }
 
 /** The board or the jobs file that holds it. */

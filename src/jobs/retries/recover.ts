@@ -1,6 +1,6 @@
 import { awaitStrayCommands } from '../../hermes/stray-commands.js';
+import type { Some } from '../../system/group.js';
 import type { ActionContext, ActionResult, Intent } from '../remedy.js';
-import type { Some } from './batches.js';
 import type { RetriesSettings } from './job.js';
 import { parkingResult } from './park.js';
 import { type Parking, recordParkings } from './record.js';

@@ -1,6 +1,6 @@
 import { DAY, HOUR } from '../../system/duration.js';
+import { groupBy, type Some } from '../../system/group.js';
 import type { LookContext } from '../job.js';
-import { groupBy, type Some } from './batches.js';
 import { conditionsOf } from './conditions.js';
 import type { RetriesSettings } from './job.js';
 import { changeTrials, groupOf, keyOf, type ParkedItem, type Trial, trials } from './parked.js';
@@ -30,11 +30,9 @@ export async function dueReleases(context: Context, parked: ParkedItem[], { item
 }
 
 /** Notes the trials that have succeeded, and drops those that have nothing more to tell. */
-export function followTrials(context: Context, before: Trial[], parked: ParkedItem[], found: Survey): void {
-  if (before.length === 0) return;
-  const followed = new Map(before.map((trial) => [keyOf(trial), trial.releasedAt]));
+export function followTrials(context: Context, parked: ParkedItem[], found: Survey): void {
   const followOne = (trial: Trial): Trial[] => {
-    if (!isInSight(context, found, trial) || followed.get(keyOf(trial)) !== trial.releasedAt) return [trial];
+    if (!isInSight(context, found, trial)) return [trial];
     const item = found.items.get(keyOf(trial));
     // A finished card is no longer listed.
     const succeeded = trial.succeeded || (item ? (item.succeededAt ?? 0) > trial.releasedAt : trial.kind === 'card');

@@ -8,7 +8,7 @@ import { profileNamed } from './conditions.js';
 import { cronItems } from './cron-items.js';
 import type { Item } from './item.js';
 import type { RetriesReason, RetriesSettings } from './job.js';
-import { forgetParked, keyOf, type ParkedItem, sourceOf, type Work } from './parked.js';
+import { forgetParked, keyOf, type ParkedItem, parkedItems, sourceOf, type Work } from './parked.js';
 
 export interface Survey {
   items: Map<string, Item>;
@@ -40,6 +40,7 @@ export async function survey(context: LookContext<RetriesSettings>): Promise<Sur
         state: 'unknown',
         reason: 'cron-unreadable',
         profile: profile.name,
+        subject: 'jobs.json',
         message: `The cron jobs could not be read: ${oneLine(messageOf(error))}`,
       });
     }
@@ -54,7 +55,8 @@ export async function itemsBeside(context: LookContext, { board, profile }: Work
 }
 
 /** Forgets each parking that someone has undone or taken over, and returns the rest. */
-export function stillParked(context: LookContext, recorded: ParkedItem[], found: Survey): ParkedItem[] {
+export function stillParked(context: LookContext, found: Survey): ParkedItem[] {
+  const recorded = parkedItems(context.memory);
   const isGone = (item: ParkedItem): boolean =>
     isInSight(context, found, item) && found.items.get(keyOf(item))?.hold?.mark !== item.hold;
   forgetParked(context.memory, recorded.filter(isGone));
