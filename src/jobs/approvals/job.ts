@@ -1,9 +1,23 @@
 import * as z from 'zod';
 import { MINUTE } from '../../system/duration.js';
 import type { Job } from '../job.js';
+import { duration } from '../settings.js';
 
-const settings = z.object({});
-const reasons = [] as const;
+const settings = z.object({
+  // Over a day, so that a daily job's refusal stays one incident.
+  report_for: duration.prefault('36h'),
+});
+const reasons = [
+  'no-refusals',
+  'command-refused',
+  'approval-pending',
+  'command-allowed',
+  'restart-needed',
+  'transcript-unreadable',
+  'refusal-not-found',
+  'no-safe-entry',
+  'allowlist-managed',
+] as const;
 
 export type ApprovalsSettings = z.output<typeof settings>;
 export type ApprovalsReason = (typeof reasons)[number];

@@ -1,8 +1,44 @@
+import { formatDuration } from '../../system/duration.js';
+import { codeOf, messageOf } from '../../system/errors.js';
 import type { LookContext, Observation } from '../job.js';
+import { collectRefusals } from './collect.js';
 import type { ApprovalsReason, ApprovalsSettings } from './job.js';
+import { nextStep, type Review, reviewRefusals } from './review.js';
 
-export async function look(
-  _context: LookContext<ApprovalsSettings>,
-): Promise<Observation<ApprovalsSettings, ApprovalsReason>[]> {
-  return [];
+type Context = LookContext<ApprovalsSettings>;
+type ApprovalsFinding = Observation<ApprovalsSettings, ApprovalsReason>;
+
+export async function look(context: Context): Promise<ApprovalsFinding[]> {
+  const trouble = await collectRefusals(context).then(() => [], asUnreadable);
+  const { report_for } = context.settings;
+  const recent = (await reviewRefusals(context)).filter(({ record }) => record.lastAt > Date.now() - report_for);
+  const findings = [...trouble, ...recent.map((review) => toFinding(context, review))];
+  const message = `No command was refused in the last ${formatDuration(report_for)}.`;
+  return findings.length > 0 ? findings : [{ state: 'ok', reason: 'no-refusals', message }];
+}
+
+function toFinding(context: Context, review: Review): ApprovalsFinding {
+  const { record, story, standing } = review;
+  const subject = record.run.name;
+  if (standing === 'allowed') {
+    return { subject, state: 'ok', reason: 'command-allowed', message: `${story} The allowlist covers it now.` };
+  }
+  const isWaiting = standing === 'restart-needed';
+  return {
+    subject,
+    state: 'failing',
+    reason: isWaiting ? 'restart-needed' : record.gate === 'pending' ? 'approval-pending' : 'command-refused',
+    title: 'command refused',
+    incident: record.id,
+    tone: 'notice',
+    message: isWaiting ? `${story} The allowlist covers it now, but the gateway still has the old list.` : story,
+    hint: nextStep(context.profile, review),
+  };
+}
+
+/** What was found before stays true while the store cannot be read. */
+function asUnreadable(error: unknown): ApprovalsFinding[] {
+  if (!codeOf(error)?.startsWith('SQLITE_')) throw error;
+  const message = `New messages could not be read from state.db: ${messageOf(error)}.`;
+  return [{ state: 'unknown', reason: 'transcript-unreadable', message, hint: 'Run hermes-upkeep check index.' }];
 }

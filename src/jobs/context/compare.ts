@@ -34,8 +34,9 @@ function serverFinding(window: RoleWindow): WindowFinding {
   }
   if (answer.kind === 'unknown') {
     const message = `The window of ${modelName(window)} at ${hostOf(endpoint)} is unknown. ${answer.why}`;
-    // An idle model is unloaded, and the gateway job tells of a server that is down.
-    return { subject, state: 'unknown', reason: 'window-unknown', message, incident: WRONG.incident, tone: 'silent' };
+    // An idle model is unloaded, and the gateway job tells of a server that is down, so this is no cause for an alert.
+    // With no subject, it keeps an incident about a wrong key open meanwhile.
+    return { state: 'unknown', reason: 'window-unknown', message, tone: 'silent' };
   }
   if (answer.tokens >= MINIMUM_WINDOW) {
     return { subject, state: 'ok', reason: 'window-agrees', message: `${servedText(window, answer)}.` };

@@ -1,0 +1,55 @@
+import { readHermesConfig } from '../config/read.js';
+import type { Profile } from '../home.js';
+import { detectTraits } from '../source.js';
+import { matchesGlob } from './glob.js';
+
+export const ALLOWLIST_KEY = 'command_allowlist';
+
+/** A profile's `command_allowlist`, and how its Hermes reads it. */
+export interface Allowlist {
+  entries: string[];
+  /** Later releases let an operator pass where it is quoted. */
+  understandsQuotes: boolean;
+}
+
+const TRAITS = {
+  inGate: { file: 'tools/approval.py', text: '_REINTERPRETED_ARGUMENT_RE' },
+  inFloors: { file: 'tools/approval_floors.py', text: '_REINTERPRETED_ARGUMENT_RE' },
+};
+const OPERATOR = /[\n;&|<>`]|\$\(/;
+const CONTROL_CHARACTER = /[\n\r;&|<>`$()]/;
+/** An option that hands its argument to another interpreter. */
+const EVALUATING_OPTION = /(?:^|[ \t])(?:-[^-\s]*[ce]|--(?:command|eval))(?:[= \t]|$)/;
+const QUOTED = /\\.|'[^']*'|"(?:\\.|[^"\\])*"/gs;
+
+/** Where Hermes's source is out of reach, the older and stricter reading is taken. */
+export async function readAllowlist(profile: Profile): Promise<Allowlist> {
+  const listed = readHermesConfig(profile)[ALLOWLIST_KEY];
+  const traits = await detectTraits(profile, TRAITS);
+  return {
+    entries: Array.isArray(listed) ? listed.filter((entry) => typeof entry === 'string') : [],
+    understandsQuotes: Boolean(traits?.inGate || traits?.inFloors),
+  };
+}
+
+/** Whether Hermes would let the command pass by this list. */
+export function isAllowed(command: string, allowlist: Allowlist): boolean {
+  const text = command.trim();
+  if (!text || hasShellOperator(text, allowlist)) return false;
+  return allowlist.entries.some((entry) => entry.trim() === text || matchesGlob(text, entry.trim()));
+}
+
+/** Hermes holds no such command against the list at all. */
+export function hasShellOperator(command: string, { understandsQuotes }: Allowlist): boolean {
+  if (!understandsQuotes) return OPERATOR.test(command);
+  const bare = outsideQuotes(command);
+  if (OPERATOR.test(bare) || /[\r'"]/.test(bare)) return true;
+  const quoted = command.match(QUOTED) ?? [];
+  if (quoted.some((part) => part.startsWith('"') && /[$`]/.test(part.replace(/\\./gs, '')))) return true;
+  return quoted.some((part) => CONTROL_CHARACTER.test(part)) && EVALUATING_OPTION.test(command);
+}
+
+/** The command with a placeholder for each quoted or escaped part. */
+export function outsideQuotes(command: string): string {
+  return command.replace(QUOTED, '_');
+}

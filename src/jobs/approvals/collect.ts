@@ -1,0 +1,57 @@
+import { existsSync } from 'node:fs';
+import type { ScanCursor } from '../../hermes/approvals/scan.js';
+import { configPath, readConfigFile, valueAt } from '../../hermes/config/read.js';
+import { stateDbPath } from '../../hermes/home.js';
+import { findSecretsIn } from '../../secrets/detect.js';
+import { keysFingerprint } from '../../secrets/lookup.js';
+import { rememberSecret } from '../../secrets/redact.js';
+import { inChild } from '../../system/child.js';
+import { DAY } from '../../system/duration.js';
+import { stampOf } from '../../system/files.js';
+import type { LookContext } from '../job.js';
+import type { ApprovalsSettings } from './job.js';
+import { addRefusals, type RefusalRecord } from './records.js';
+
+type Context = LookContext<ApprovalsSettings>;
+
+/** How long a refusal can still be listed and allowed. */
+const KEPT_MS = 8 * DAY;
+const SCAN = new URL('../../hermes/approvals/scan.js', import.meta.url);
+
+/** Reads the rows that are new since the last look into the records. An unchanged store costs a few `stat`s. */
+export async function collectRefusals(context: Context): Promise<void> {
+  const { profile, memory, signal } = context;
+  const path = stateDbPath(profile);
+  const stamp = stampOf(path, `${path}-wal`);
+  const last = memory.get<{ stamp: string; cursor: ScanCursor }>('scan');
+  if (last?.stamp === stamp || !existsSync(path)) return;
+
+  context.progress('Reading new messages');
+  const { scanRefusals } = inChild<typeof import('../../hermes/approvals/scan.js')>(SCAN, { signal });
+  const { refusals, cursor } = await scanRefusals(path, last?.cursor, keptSince(context));
+  if (refusals.length > 0) {
+    await rememberKeys(context);
+    saveRecords(context, addRefusals(profile.name, loadRecords(context), refusals));
+  }
+  memory.set('scan', { stamp, cursor });
+}
+
+/** The latest first. */
+export function loadRecords(context: Context): RefusalRecord[] {
+  return (context.memory.get<RefusalRecord[]>('refusals') ?? []).filter(({ lastAt }) => lastAt >= keptSince(context));
+}
+
+export function saveRecords({ memory }: Context, records: RefusalRecord[]): void {
+  memory.set('refusals', records.length > 0 ? records : undefined);
+}
+
+/** A command can hold one of the profile's keys with no label beside it. `redact` knows each key that has been read. */
+async function rememberKeys({ profile, stateDir }: Context): Promise<void> {
+  await keysFingerprint(profile, stateDir);
+  const config = readConfigFile(configPath(profile));
+  for (const { path } of findSecretsIn(config)) rememberSecret(String(valueAt(config, path)));
+}
+
+function keptSince({ settings }: Context): number {
+  return Date.now() - Math.max(KEPT_MS, settings.report_for);
+}

@@ -1,0 +1,76 @@
+import type { Gate } from '../../hermes/approvals/refusal.js';
+import type { Run } from '../../hermes/approvals/runs.js';
+import { readCronJobs } from '../../hermes/cron/jobs.js';
+import type { Profile } from '../../hermes/home.js';
+import { formatTime } from '../../system/duration.js';
+import { KnownError } from '../../system/errors.js';
+import { counted, oneLine } from '../../system/text.js';
+import { type RefusalRecord, toolsRefusedIn } from './records.js';
+
+/** Each gate's key in Hermes's config, and what it did. */
+export const GATES: Record<Gate, { key?: string; effect: string }> = {
+  cron: { key: 'approvals.cron_mode', effect: 'cron jobs have nobody to ask' },
+  'single-query': { key: 'approvals.single_query_mode', effect: 'chat -q has nobody to ask' },
+  unattended: { key: 'approvals.unattended_mode', effect: 'this platform has nobody to ask' },
+  pending: { key: 'approvals.mode', effect: 'it waits for an approval that nobody was asked for' },
+  unanswered: { key: 'approvals.timeout', effect: 'nobody answered in time' },
+  prompt: { key: 'approvals.mode', effect: 'the prompt at the terminal got no yes' },
+  person: { key: 'approvals.mode', effect: 'a person said no' },
+  smart: { key: 'approvals.mode', effect: 'the smart review said no' },
+  undelivered: { key: 'approvals.mode', effect: 'the request for approval got no answer back' },
+  'deny-rule': { key: 'approvals.deny', effect: 'a rule of yours forbids it' },
+  hardline: { effect: "Hermes's hardline blocklist, which no setting lifts" },
+  sudo: { effect: "Hermes's guard against sudo -S, which no setting lifts" },
+  other: { effect: 'one that is not known here' },
+};
+
+/** The run, the command, the gate and any loop. */
+export function describeRefusal(profile: Profile, record: RefusalRecord, all: RefusalRecord[]): string {
+  const { run, tool, command, rule, count, lastAt } = record;
+  const times = count > 1 ? `${counted(count, 'time')}, last at` : 'at';
+  const what = tool === 'terminal' ? 'a command' : 'an execute_code script';
+  const text = command === undefined ? 'no longer in the transcript' : `"${oneLine(command, 200)}"`;
+  return [
+    `${runName(profile, run)} was refused ${what} ${times} ${formatTime(lastAt)} (session ${oneLine(run.session, 80)}).`,
+    `${tool === 'terminal' ? 'Command' : 'Script'}: ${text}.`,
+    rule && `Flagged as: ${rule}.`,
+    gateSentence(record),
+    loopSentence(record, all),
+  ]
+    .filter(Boolean)
+    .join(' ');
+}
+
+function runName(profile: Profile, { kind, name, isHeadless }: Run): string {
+  const id = oneLine(name, 64);
+  if (kind === 'card') return `Kanban card ${id}`;
+  if (kind === 'session') return name === 'cli' && isHeadless ? 'A command-line run' : `A session from ${id}`;
+  const title = cronJobName(profile, name);
+  return title && title !== name ? `Cron job "${oneLine(title, 60)}" (${id})` : `Cron job ${id}`;
+}
+
+function cronJobName(profile: Profile, id: string): string | undefined {
+  try {
+    return readCronJobs(profile).find((job) => job.id === id)?.name;
+  } catch (error) {
+    // The retries job reports a jobs.json that cannot be read.
+    if (error instanceof KnownError) return undefined;
+    throw error;
+  }
+}
+
+function gateSentence({ gate, run }: RefusalRecord): string {
+  const { key, effect } = GATES[gate];
+  const skipped =
+    gate === 'pending' && run.kind === 'cron' ? ' In the gateway this Hermes skips approvals.cron_mode.' : '';
+  return `Gate: ${key ? `${key}; ` : ''}${effect}.${skipped}`;
+}
+
+function loopSentence(record: RefusalRecord, all: RefusalRecord[]): string | undefined {
+  const tools = toolsRefusedIn(record, all);
+  const switches = tools.filter((tool, at) => at > 0 && tool !== tools[at - 1]).length;
+  if (switches === 0) return undefined;
+  return switches === 1
+    ? `The run tried ${tools[0]} and then ${tools.at(-1)}, and both were refused.`
+    : `The run looped between terminal and execute_code, with ${counted(tools.length, 'refusal')}.`;
+}

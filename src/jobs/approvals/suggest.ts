@@ -1,0 +1,68 @@
+import { type Allowlist, hasShellOperator, outsideQuotes } from '../../hermes/approvals/allowlist.js';
+import { escapeGlob } from '../../hermes/approvals/glob.js';
+import type { Gate } from '../../hermes/approvals/refusal.js';
+import type { RefusalRecord } from './records.js';
+import { whyTooWeighty } from './weighty.js';
+
+/** The entry that lets one command through, or why there is none and what to do instead. */
+export type Suggestion = { entry: string } | { entry?: undefined; why: string; instead: string };
+
+const USE_A_SCRIPT = 'Put it in a script that you have read, and have the job run that script.';
+const DO_IT_YOURSELF = 'If it is needed, run it yourself, and take it out of the job.';
+
+const FINAL: Partial<Record<Gate, Suggestion>> = {
+  hardline: { why: "it is on Hermes's fixed blocklist", instead: DO_IT_YOURSELF },
+  sudo: { why: 'Hermes never lets a password be piped to sudo', instead: DO_IT_YOURSELF },
+  'deny-rule': { why: 'approvals.deny outranks the allowlist', instead: 'Change the job, or narrow that rule.' },
+  person: { why: 'a person said no to it', instead: 'Change the job so that it does not need this.' },
+  smart: { why: "Hermes's reviewing model judged it dangerous", instead: DO_IT_YOURSELF },
+  undelivered: {
+    why: 'the request for approval was lost',
+    instead: "Check the gateway's link to the chat, and ask again.",
+  },
+  other: { why: 'this kind of refusal is not known here', instead: "Read the session for Hermes's own words." },
+};
+
+/** The entry is the command itself with its wildcards disarmed, since a `*` would match further arguments too. */
+export function suggestEntry(
+  { tool, gate, command = '', flaw }: Pick<RefusalRecord, 'tool' | 'gate' | 'command' | 'flaw'>,
+  allowlist: Allowlist,
+): Suggestion {
+  const final = FINAL[gate];
+  if (final) return final;
+  if (tool === 'execute_code') {
+    return {
+      why: 'the allowlist does not apply to execute_code',
+      instead: 'Save the script as a file that you have read, and have the job run it with the terminal tool.',
+    };
+  }
+  const weighty = whyTooWeighty(command);
+  if (weighty) return { why: `${weighty}, which should not happen unwatched`, instead: DO_IT_YOURSELF };
+  if (flaw === 'secret') {
+    return {
+      why: 'the command holds a secret',
+      instead: 'Put it in a script that reads the secret from a file or a variable.',
+    };
+  }
+  const why = flaw ? 'the command is too long, or is not stored whole' : whyNoExactEntry(command, allowlist);
+  return why ? { why, instead: USE_A_SCRIPT } : { entry: escapeGlob(command) };
+}
+
+function whyNoExactEntry(command: string, allowlist: Allowlist): string | undefined {
+  if (hasShellOperator(command, allowlist)) {
+    return 'Hermes matches no entry against a command with a shell operator, such as ; & | > or a line break';
+  }
+  if (!command || /[\p{C}\p{Z}]/u.test(command.replaceAll(' ', '')))
+    return 'the command has characters that cannot be shown';
+  // Hermes fills in `${NAME}` when it loads the entry, and the agent sets the variables of its own shell.
+  if (command.includes('${') || /\$[\w'"]/.test(command.replace(/'[^'"]*'/g, "''"))) {
+    return 'what the command does depends on a variable';
+  }
+  if (/\b(rm|chmod|chown)\b.* ["']?(?:\.{0,2}\/)*(?:\.?\*|\.{1,2})\/?["']?(?: |$)/.test(command)) {
+    return 'the entry would cover everything in whatever folder the agent is in';
+  }
+  // Hermes takes an entry that reads like the name of one of its rules for the whole rule.
+  const isRuleName =
+    /^(xargs with rm|find -delete|find -exec\/-execdir rm)$/.test(command) || /\w \(/.test(outsideQuotes(command));
+  return isRuleName ? 'the entry would approve a whole class of commands' : undefined;
+}
