@@ -83,6 +83,11 @@ export function dropFile(path: string): void {
 
 type FileChanges = { putFile: typeof putFile; dropFile: typeof dropFile };
 
+/** `putFile` and `dropFile`, run as root. */
+export function systemFiles(): Remote<FileChanges> {
+  return asRoot<FileChanges>(new URL(import.meta.url));
+}
+
 function inScope(scope: Scope): FileChanges | Remote<FileChanges> {
-  return scope === 'user' ? { putFile, dropFile } : asRoot<FileChanges>(new URL(import.meta.url));
+  return scope === 'user' ? { putFile, dropFile } : systemFiles();
 }

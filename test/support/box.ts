@@ -1,4 +1,4 @@
-import { chmodSync, chownSync, existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, chownSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join, posix } from 'node:path';
 import type { FakeServer } from './fake-server.js';
@@ -48,12 +48,10 @@ export class Box {
       `${sockets}=/opt/sockets:rw`,
       `${HERMES_VENV}=${BOX_VENV}`,
       `${launcher}=${BOX_VENV}/bin/hermes`,
-      ...['package.json', 'dist', 'units', 'node_modules']
-        .filter((name) => existsSync(join(ROOT, name)))
-        .map((name) => `${join(ROOT, name)}=${BOX_PACKAGE}/${name}`),
+      ...['package.json', 'dist', 'units', 'node_modules'].map((name) => `${join(ROOT, name)}=${BOX_PACKAGE}/${name}`),
       ...(ownNode ? [`${nodePrefix}=/opt/node`] : []),
     ];
-    if (existsSync(CLI)) chmodSync(CLI, 0o755);
+    chmodSync(CLI, 0o755);
     succeeded(await this.#control(['up', ...mounts, ...binds]), 'systemd-box up');
     await this.root(`ln -sf ${BOX_PACKAGE}/dist/cli/main.js /usr/local/bin/hermes-upkeep
       ln -sf ${BOX_VENV}/bin/hermes ${ownNode ? '/opt/node/bin/node' : ''} /usr/local/bin/`);
@@ -153,14 +151,19 @@ export class Box {
     return this.write('.config/hermes-upkeep/config.yaml', upkeepConfig(this.telegram.url, settings));
   }
 
-  /** Starts the daemon with these settings and a bot token for its alerts, or restarts it, and waits until it is ready. */
-  async startDaemon(settings: Settings = {}): Promise<void> {
-    await this.configure(settings);
-    await this.write('alert-token', ALERT_BOT_TOKEN, { mode: '600' });
-    const unit = `[Service]\nType=notify\nExecStart=/usr/local/bin/hermes-upkeep run\nKillMode=mixed\nRestart=on-failure
-LoadCredential=${ALERT_CREDENTIAL}:%h/alert-token\n[Install]\nWantedBy=default.target\n`;
-    await this.write('.config/systemd/user/hermes-upkeep.service', unit);
-    await this.sh('systemctl --user enable --quiet hermes-upkeep; systemctl --user restart hermes-upkeep');
+  /** Hands our units a bot token, in whichever scope they get installed. */
+  async giveAlertToken(): Promise<void> {
+    await this.write('/etc/alert-token', ALERT_BOT_TOKEN, { user: 'root' });
+    await this.root(`for unit in /etc/systemd/{system,user}/hermes-upkeep{,-failed}.service; do
+      mkdir -p $unit.d; printf '%s\\n' [Service] LoadCredential=${ALERT_CREDENTIAL}:/etc/alert-token >$unit.d/test.conf
+    done`);
+  }
+
+  /** Installs the daemon with these settings and a bot token, or restarts it, and waits until it is ready. */
+  async startDaemon(settings: Settings = {}, scope: Scope = 'user'): Promise<void> {
+    await Promise.all([this.configure(settings), this.giveAlertToken()]);
+    const installing = scope === 'user' ? this.upkeep('install', '--user') : this.sudoUpkeep(['install', '--system']);
+    succeeded(await installing, 'hermes-upkeep install');
   }
 
   /** What to read when a test has failed. */

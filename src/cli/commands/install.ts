@@ -1,0 +1,46 @@
+import { type Command, Option } from 'commander';
+import { gatewayUnits } from '../../supervisor/install/grant.js';
+import { findObstacles, planInstall } from '../../supervisor/install/install.js';
+import { journalLine } from '../../supervisor/install/journal-line.js';
+import { installedScopes } from '../../supervisor/install/target.js';
+import { type Account, currentAccount, hasRoot } from '../../system/privilege.js';
+import type { Scope } from '../../system/systemctl.js';
+import { paint, print, printJson } from '../output.js';
+import { withExamples } from '../program.js';
+import { runSteps } from '../run-steps.js';
+import { openSession } from '../session.js';
+
+type ScopeOptions = Partial<Record<Scope, boolean>>;
+
+export function define(command: Command): void {
+  withExamples(command, ['install', 'install --system --dry-run', 'install --hermes-home /srv/hermes'])
+    .addOption(new Option('--user', 'a user unit (the default without sudo)').conflicts('system'))
+    .option('--system', "a system unit that runs as Hermes's user (the default with sudo)")
+    .option('--dry-run', 'print the plan, and change nothing')
+    .option('-y, --yes', 'do not ask')
+    .action(async (options: ScopeOptions) => {
+      const session = await openSession(command, { keepRoot: true });
+      const { places, config } = session;
+      const { json, dryRun } = session.options;
+      const account = currentAccount();
+      const gateways = await gatewayUnits(session.profiles(), config.gateway);
+      const scope = await chooseScope(options, account);
+      const installation = { scope, account, places, gateways };
+      const steps = await runSteps(session, await planInstall(installation));
+      if (dryRun) return json ? printJson({ installed: false, scope, steps }) : undefined;
+
+      const warnings = await findObstacles(installation);
+      const journal = await journalLine(scope);
+      if (json) return printJson({ installed: true, scope, steps, warnings, journal });
+      print();
+      print(`hermes-upkeep is watching ${places.root}. Its log: `, paint('bold', journal));
+      for (const warning of warnings) print(paint('unknown', '! '), warning);
+    });
+}
+
+/** A second install keeps the scope of the first. */
+async function chooseScope({ user, system }: ScopeOptions, account: Account): Promise<Scope> {
+  if (user || system) return user ? 'user' : 'system';
+  const [installed] = await installedScopes(account);
+  return installed ?? (hasRoot() ? 'system' : 'user');
+}

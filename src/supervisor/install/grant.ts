@@ -1,0 +1,48 @@
+import { confirmPermission } from '../../hermes/gateway/control.js';
+import { gatewayHost } from '../../hermes/gateway/process.js';
+import { type ControlSettings, findControl } from '../../hermes/gateway/service.js';
+import type { Profile } from '../../hermes/home.js';
+import type { Account } from '../../system/privilege.js';
+import { showUnit, type Unit } from '../../system/systemctl.js';
+import { fillTemplate, systemFiles } from '../../system/unit-files.js';
+
+const RULES_DIR = '/etc/polkit-1/rules.d';
+
+/** The unit of each gateway, once. */
+export async function gatewayUnits(profiles: Profile[], settings: ControlSettings): Promise<Unit[]> {
+  const units = new Map<string, Unit>();
+  for (const host of profiles.map(gatewayHost)) {
+    const control = await findControl(host, settings);
+    if (control?.kind === 'unit') units.set(`${control.unit.scope} ${control.unit.name}`, control.unit);
+  }
+  return [...units.values()];
+}
+
+export function rulePath({ uid }: Account): string {
+  return `${RULES_DIR}/50-hermes-upkeep-${uid}.rules`;
+}
+
+export async function hasPolkit(): Promise<boolean> {
+  return (await showUnit({ scope: 'system', name: 'polkit.service' }, ['LoadState']))?.LoadState === 'loaded';
+}
+
+/** Only such a unit is granted: its name may come from a config that the agent can write. */
+export async function runsAs(unit: Unit, { name, uid }: Account): Promise<boolean> {
+  return [name, String(uid)].includes((await showUnit(unit, ['User']))?.User ?? '');
+}
+
+/** Undefined if the unit does not run, since only then can the grant be tried without changing anything. */
+export async function mayControl(unit: Unit): Promise<boolean | undefined> {
+  if ((await showUnit(unit, ['ActiveState']))?.ActiveState !== 'active') return undefined;
+  return confirmPermission({ kind: 'unit', unit }).then(
+    () => true,
+    () => false,
+  );
+}
+
+/** Makes the polkit rule name these system units and no others. Needs root. */
+export async function grantControl(account: Account, units: Unit[]): Promise<void> {
+  if (units.length === 0) return systemFiles().dropFile(rulePath(account));
+  const values = { USER: JSON.stringify(account.name), UNITS: JSON.stringify(units.map(({ name }) => name)) };
+  await systemFiles().putFile(rulePath(account), fillTemplate('hermes-upkeep.rules', values));
+}

@@ -1,0 +1,96 @@
+import { MINUTE, SECOND } from '../../system/duration.js';
+import { KnownError, Refusal } from '../../system/errors.js';
+import { type Account, hasRoot } from '../../system/privilege.js';
+import { type Scope, showUnit, type Unit } from '../../system/systemctl.js';
+import { manageUnits, ownCommand, UPKEEP_UNIT, unitPath, writeUnitFile } from '../../system/unit-files.js';
+import { waitFor } from '../../system/wait.js';
+import type { Places } from '../places.js';
+import { grantControl, hasPolkit, mayControl, rulePath, runsAs } from './grant.js';
+import { journalLine } from './journal-line.js';
+import type { Step } from './step.js';
+import { installedScopes, lingerCommand, lingers, requireScope, withSudo } from './target.js';
+import { removalSteps, STOP_TIMEOUT_MS } from './uninstall.js';
+import { OUR_UNITS, renderUnit } from './units.js';
+
+export interface Installation {
+  scope: Scope;
+  account: Account;
+  places: Places;
+  gateways: Unit[];
+}
+
+const PASSING_FOLDERS = /^\/tmp\/|\/_npx\//;
+
+/** What installing takes, the start of the daemon last. It refuses before any change if a step could not be done. */
+export async function planInstall({ scope, account, places, gateways }: Installation): Promise<Step[]> {
+  const passing = ownCommand().find((path) => PASSING_FOLDERS.test(path));
+  if (passing) {
+    const message = `The unit would run ${passing}, which is in a folder that gets cleaned out.`;
+    throw new Refusal('temporary-package', message, 'Install the package with `npm install --global` first.');
+  }
+  await requireScope(scope, account);
+  const steps: Step[] = [];
+  for (const other of await installedScopes(account)) {
+    if (other !== scope) steps.push(...(await removalSteps(other, account)));
+  }
+  for (const name of OUR_UNITS) {
+    const text = renderUnit(name, scope, account, places);
+    steps.push({ words: `Write ${unitPath({ scope, name })}`, run: () => writeUnitFile({ scope, name }, text) });
+  }
+  if (hasRoot()) {
+    const granted = await grantable(gateways, account);
+    const names = granted.map(({ name }) => name).join(', ');
+    const words = names ? `Let ${account.name} stop and start ${names}, in ${rulePath(account)}` : undefined;
+    steps.push({ words, run: () => grantControl(account, granted) });
+  }
+  return [...steps, { words: `Enable and start ${UPKEEP_UNIT} as ${account.name}`, run: () => start(scope) }];
+}
+
+/** What still stands between the daemon and its work, each with the command that removes it. */
+export async function findObstacles({ scope, account, gateways }: Installation): Promise<string[]> {
+  const obstacles: string[] = [];
+  if (!lingers(account) && [scope, ...gateways.map((unit) => unit.scope)].includes('user')) {
+    const what = scope === 'user' ? 'hermes-upkeep' : 'the gateway';
+    obstacles.push(
+      `Linger is off, so ${what} runs only while ${account.name} is logged in. Run: ${lingerCommand(account)}`,
+    );
+  }
+  for (const unit of gateways.filter((gateway) => gateway.scope === 'system')) {
+    const cause = await whyUncontrolled(unit, account, scope);
+    if (cause) obstacles.push(`${unit.name} is a system unit, and a repair must be able to stop it. ${cause}`);
+  }
+  return obstacles;
+}
+
+async function grantable(gateways: Unit[], account: Account): Promise<Unit[]> {
+  const granted: Unit[] = [];
+  for (const unit of gateways) if (unit.scope === 'system' && (await runsAs(unit, account))) granted.push(unit);
+  return granted;
+}
+
+async function whyUncontrolled(unit: Unit, account: Account, scope: Scope): Promise<string | undefined> {
+  if (account.uid === 0 || (await mayControl(unit))) return undefined;
+  if (!(await runsAs(unit, account)))
+    return `It does not run as ${account.name}, so write a polkit rule for it yourself.`;
+  const again = withSudo(['install', `--${scope}`]);
+  if (!(await hasPolkit())) return `That takes polkit: install the package polkitd, then run: ${again}`;
+  if (!hasRoot()) return `Allow that with: ${again}`;
+  // polkit takes a moment to read a new rule.
+  const isAllowed = await waitFor(async () => (await mayControl(unit)) !== false, {
+    timeoutMs: 20 * SECOND,
+    everyMs: 200,
+  });
+  return isAllowed ? undefined : `polkit refuses despite ${rulePath(account)}. Look at: sudo journalctl -u polkit`;
+}
+
+/** A restart also puts a running daemon on the new unit and the new release. It returns once the daemon says READY. */
+async function start(scope: Scope): Promise<void> {
+  await manageUnits(scope, ['enable', UPKEEP_UNIT]);
+  // Every start counts towards the limit that ends a crash loop, ours too.
+  await manageUnits(scope, ['reset-failed', UPKEEP_UNIT]).catch(() => {});
+  const restarted = await manageUnits(scope, ['restart', UPKEEP_UNIT], STOP_TIMEOUT_MS + 2 * MINUTE).catch(() => {});
+  const shown = await showUnit({ scope, name: UPKEEP_UNIT }, ['ActiveState', 'Result']);
+  if (restarted !== undefined && shown?.ActiveState === 'active') return;
+  const message = `${UPKEEP_UNIT} is installed, but did not start (${shown?.Result}).`;
+  throw new KnownError('unit-not-started', message, `Its log says why: ${await journalLine(scope)}`);
+}

@@ -1,0 +1,54 @@
+import { existsSync } from 'node:fs';
+import { Refusal } from '../../system/errors.js';
+import { type Account, hasRoot } from '../../system/privilege.js';
+import { type Scope, showUnit } from '../../system/systemctl.js';
+import { shellWord } from '../../system/text.js';
+import { ownCommand, UPKEEP_UNIT, unitPath } from '../../system/unit-files.js';
+import { runsAs } from './grant.js';
+
+/** The scopes in which this account has our unit. A system unit that serves another user is not ours to touch. */
+export async function installedScopes(account: Account): Promise<Scope[]> {
+  const scopes: Scope[] = existsSync(unitPath({ scope: 'user', name: UPKEEP_UNIT })) ? ['user'] : [];
+  return (await runsAs({ scope: 'system', name: UPKEEP_UNIT }, account)) ? [...scopes, 'system'] : scopes;
+}
+
+/** Refuses, before anything is changed, unless we can change this account's unit in that scope. */
+export async function requireScope(scope: Scope, account: Account): Promise<void> {
+  const unit = { scope, name: UPKEEP_UNIT };
+  const shown = await showUnit(unit, ['User']);
+  if (!existsSync('/run/systemd/system')) {
+    const hint = 'Have your own service manager start `hermes-upkeep run`.';
+    throw new Refusal('no-systemd', 'systemd is not running on this machine.', hint);
+  }
+  if (!shown) {
+    const hint = scope === 'user' ? `Start it with \`${lingerCommand(account)}\`.` : undefined;
+    throw new Refusal('no-systemd', `The ${scope} manager of systemd does not answer ${account.name}.`, hint);
+  }
+  if (scope === 'user') return;
+  if (account.uid === 0) {
+    const hint = "Name the home of Hermes's user with --hermes-home. If Hermes does run as root, use `install --user`.";
+    throw new Refusal('home-owned-by-root', "Hermes's home is root's, and the system unit never runs as root.", hint);
+  }
+  if (!hasRoot()) {
+    throw new Refusal('needs-root', 'Only root can change the system unit.', `Run: ${withSudo(process.argv.slice(2))}`);
+  }
+  if (existsSync(unitPath(unit)) && !(await runsAs(unit, account))) {
+    const message = `${unitPath(unit)} serves ${shown.User || 'root'}, not ${account.name}.`;
+    throw new Refusal('unit-taken', message, 'Use `install --user`, which gives each user a unit.');
+  }
+}
+
+/** Without linger a user's units run only while that user is logged in. */
+export function lingers({ name }: Account): boolean {
+  return existsSync(`/var/lib/systemd/linger/${name}`);
+}
+
+export function lingerCommand({ name }: Account): string {
+  return `sudo loginctl enable-linger ${shellWord(name)}`;
+}
+
+/** sudo has a PATH of its own, on which a Node from nvm and its packages are not found. */
+export function withSudo(args: string[]): string {
+  const isOnSudoPath = ownCommand().every((path) => path.startsWith('/usr/'));
+  return ['sudo', ...(isOnSudoPath ? ['hermes-upkeep'] : ownCommand()), ...args].map(shellWord).join(' ');
+}

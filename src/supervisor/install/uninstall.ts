@@ -1,0 +1,43 @@
+import { MINUTE } from '../../system/duration.js';
+import { type Account, hasRoot } from '../../system/privilege.js';
+import type { Scope, Unit } from '../../system/systemctl.js';
+import { manageUnits, removeUnitFile, UPKEEP_UNIT, unitPath } from '../../system/unit-files.js';
+import { grantControl, mayControl } from './grant.js';
+import type { Step } from './step.js';
+import { installedScopes, requireScope, withSudo } from './target.js';
+import { OUR_UNITS } from './units.js';
+
+/** The unit's `TimeoutStopSec`, once for the daemon and once for `recover`. */
+export const STOP_TIMEOUT_MS = 20 * MINUTE;
+
+/** Our state, the backups in it and the config are the user's, and stay. */
+export async function planUninstall(account: Account): Promise<Step[]> {
+  const steps: Step[] = [];
+  for (const scope of await installedScopes(account)) steps.push(...(await removalSteps(scope, account)));
+  return hasRoot() ? [...steps, { run: () => grantControl(account, []) }] : steps;
+}
+
+/** What this command could not remove. */
+export async function findLeftovers(gateways: Unit[], account: Account): Promise<string[]> {
+  // Only root can look into polkit's folder, so the rule shows by its effect.
+  for (const unit of hasRoot() ? [] : gateways) {
+    if (unit.scope === 'system' && (await mayControl(unit))) {
+      return [`${account.name} may still stop and start ${unit.name}. To remove that rule: ${withSudo(['uninstall'])}`];
+    }
+  }
+  return [];
+}
+
+export async function removalSteps(scope: Scope, account: Account): Promise<Step[]> {
+  await requireScope(scope, account);
+  const stop = async (): Promise<void> => {
+    await manageUnits(scope, ['disable', '--now', UPKEEP_UNIT], STOP_TIMEOUT_MS);
+    // A failed unit would stay in systemd's list after its file is gone. One that is not loaded is an error here.
+    await manageUnits(scope, ['reset-failed', ...OUR_UNITS]).catch(() => {});
+  };
+  const files = OUR_UNITS.map((name) => ({ scope, name }));
+  return [
+    { words: `Stop and disable the ${scope} unit ${UPKEEP_UNIT}`, run: stop },
+    ...files.map((unit) => ({ words: `Remove ${unitPath(unit)}`, run: () => removeUnitFile(unit) })),
+  ];
+}
