@@ -1,0 +1,86 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { alertText } from '#src/report/alert-text.js';
+import { sendText } from '#src/report/telegram.js';
+import { Secret } from '#src/secrets/secret.js';
+import { useScratch, useServer } from '../support/fixtures.js';
+import { ALERT_BOT_TOKEN, FakeTelegram } from '../support/telegram.js';
+import { refusals } from '../support/telegram-errors.js';
+
+async function setUp(threadId?: number) {
+  const telegram = await useServer(new FakeTelegram());
+  const to = { apiUrl: telegram.url, token: new Secret(ALERT_BOT_TOKEN), chatId: '-42', threadId };
+  return { telegram, send: (text = 'Hello') => sendText(to, text) };
+}
+
+test('markup arrives as it was written', async () => {
+  const { telegram, send } = await setUp();
+  await send('<b>&amp; *a_b* [x](y) </a');
+  expect(telegram.alerts).toEqual(['<b>&amp; *a_b* [x](y) </a']);
+});
+
+test('a topic is used, but neither the General one nor one that is gone', async () => {
+  const { telegram, send } = await setUp(7);
+  await send();
+  telegram.fail('sendMessage', refusals.threadNotFound, { when: ({ params }) => 'message_thread_id' in params });
+  await send();
+  expect(telegram.messages.map(({ threadId }) => threadId)).toEqual([7, undefined]);
+  const general = await setUp(1);
+  await general.send();
+  expect(general.telegram.calls[0].params).not.toHaveProperty('message_thread_id');
+});
+
+test.each([
+  [refusals.tooManyRequests(7), { outcome: 'later', retryAfterMs: 7000 }],
+  [refusals.badGateway, { outcome: 'later' }],
+  ['reset' as const, { outcome: 'later' }],
+  [refusals.unauthorized, { outcome: 'rejected' }],
+  [refusals.chatNotFound, { outcome: 'rejected' }],
+])('%s gives %j, and no token', async (fault, expected) => {
+  const { telegram, send } = await setUp();
+  telegram.fail('sendMessage', fault);
+  const result = await send();
+  expect(result).toMatchObject(expected);
+  expect(JSON.stringify(result)).not.toContain(ALERT_BOT_TOKEN);
+});
+
+test('any alert fits, keeps its closing line, and splits no character', () => {
+  const line = fc.string({ unit: fc.constantFrom('a', '😀', '\n', ' '), maxLength: 1500, size: 'max' });
+  const property = fc.property(fc.array(line, { maxLength: 12, size: 'max' }), line, (lines, title) => {
+    const text = alertText({ profile: 'p', title, lines, closing: 'Do this.', incidents: ['0123abcd'] });
+    expect(text.length).toBeLessThanOrEqual(4000);
+    expect(text.isWellFormed()).toBe(true);
+    expect(text.endsWith('\nDo this.\nIncident 0123abcd')).toBe(true);
+    expect(text.split('\n').length).toBeLessThanOrEqual(lines.length + 3);
+  });
+  fc.assert(property, { seed: 4096, numRuns: 40 });
+});
+
+test('a chat that became a supergroup is followed, and remembered', async () => {
+  const scratch = await useScratch({ telegram: { chat_id: -42 } });
+  scratch.telegram.fail('sendMessage', refusals.migrated(-1009876543210), { when: ({ params }) => params.chat_id === '-42' });
+  await scratch.upkeep('alert', 'test');
+  await scratch.upkeep('alert', 'test');
+  expect(scratch.telegram.calls.map(({ params }) => params.chat_id)).toEqual(['-42', '-1009876543210', '-1009876543210']);
+});
+
+test("with no config, alerts go to Hermes's home channel, even after its config breaks", async () => {
+  const scratch = await useScratch();
+  scratch.write(scratch.configFile, '');
+  scratch.write('.hermes/config.yaml', `platforms: {telegram: {extra: {base_url: "${scratch.telegram.url}/bot"}}}`);
+  scratch.write('.hermes/.env', '\ufeffTELEGRAM_HOME_CHANNEL="-77"\r\nexport TELEGRAM_HOME_CHANNEL_THREAD_ID=5\r\n');
+  await scratch.upkeep('alert', 'test');
+  scratch.write('.hermes/config.yaml', 'platforms: [');
+  await scratch.upkeep('alert', 'test');
+  expect(scratch.telegram.messages).toMatchObject([0, 1].map(() => ({ chatId: -77, threadId: 5 })));
+});
+
+test("the token is taken neither from the environment nor from Hermes's .env", async () => {
+  const scratch = await useScratch();
+  scratch.write('.hermes/.env', `TELEGRAM_BOT_TOKEN=${ALERT_BOT_TOKEN}\n`);
+  const env = { CREDENTIALS_DIRECTORY: undefined, TELEGRAM_BOT_TOKEN: ALERT_BOT_TOKEN };
+  const advice = /hermes-upkeep\s+secrets\s+set\s+TELEGRAM_BOT_TOKEN/;
+  expect((await scratch.start(['status'], { env }).finished).stdout).toMatch(advice);
+  expect(await scratch.start(['alert', 'test'], { env }).finished).toMatchObject({ code: 1, stderr: expect.stringMatching(advice) });
+  expect(scratch.telegram.calls).toEqual([]);
+});

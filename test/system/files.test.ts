@@ -1,0 +1,36 @@
+import { execFileSync } from 'node:child_process';
+import { readdirSync, readFileSync, statSync, symlinkSync, truncateSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { readJson, readText, writeAtomically } from '#src/system/files.js';
+import { useFolder } from '../support/supervisor.js';
+
+test('a FIFO, a link to a device and an enormous file are refused by name', () => {
+  const [fifo, link, huge] = ['fifo', 'link', 'huge'].map((name) => join(useFolder(), name));
+  execFileSync('mkfifo', [fifo]);
+  symlinkSync('/dev/zero', link);
+  writeFileSync(huge, '');
+  truncateSync(huge, 2 ** 30);
+  expect(() => readText(fifo)).toThrow(`${fifo} is not a regular file.`);
+  expect(() => readText(link)).toThrow(`${link} is not a regular file.`);
+  expect(() => readText(huge)).toThrow(`${huge} is 1 GiB; the limit is 1 MiB.`);
+});
+
+test('JSON may have a BOM, and a mistake in it is not quoted', () => {
+  const path = join(useFolder(), 'auth.json');
+  expect(readJson(path)).toBeUndefined();
+  writeFileSync(path, '\ufeff{"a": 1}\r\n');
+  expect(readJson(path)).toEqual({ a: 1 });
+  writeFileSync(path, '{"key": hunter2}');
+  expect(() => readJson(path)).toThrow(/^(?!.*hunter2).*is not valid JSON/);
+});
+
+test('a write replaces a link instead of following it, and leaves no draft', () => {
+  const folder = useFolder();
+  writeFileSync(join(folder, 'other'), 'kept');
+  symlinkSync('other', join(folder, 'marker'));
+  writeAtomically(join(folder, 'marker'), 'new');
+  expect(['other', 'marker'].map((name) => readFileSync(join(folder, name), 'utf8'))).toEqual(['kept', 'new']);
+  expect(statSync(join(folder, 'marker')).mode & 0o777).toBe(0o600);
+  expect(readdirSync(folder)).toEqual(['marker', 'other']);
+});
