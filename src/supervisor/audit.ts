@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import type { ActionResult, Budget } from '../jobs/remedy.js';
 import { redact } from '../secrets/redact.js';
 import { listDir, MIB, makePrivateDir } from '../system/files.js';
+import { parseJson } from '../system/json.js';
 import { readNewLines } from '../system/tail.js';
 import type { ActionRecord, Actor } from './ledger/actions.js';
 
@@ -67,13 +68,7 @@ export function recentAudit(stateDir: string): AuditLine[] {
   return monthFiles(stateDir)
     .slice(-2)
     .flatMap((name) => readNewLines(join(stateDir, 'audit', name), undefined, 4 * MIB).lines)
-    .flatMap((line) => {
-      try {
-        return [JSON.parse(line) as AuditLine];
-      } catch {
-        return [];
-      }
-    });
+    .flatMap((line) => (parseJson(line) as AuditLine | undefined) ?? []);
 }
 
 /** Removes whole months, so that no file is ever rewritten. */

@@ -36,12 +36,14 @@ export function ownLanes(supervisor: Supervisor, schedule: Schedule): Lane[] {
         heartbeat.schedule,
         reportingChanges(supervisor, 'heartbeat', () => ping(supervisor, schedule, url)),
       ),
-    textfile &&
-      lane(
+    textfile && {
+      ...lane(
         '.metrics',
         '* * * * *',
         reportingChanges(supervisor, 'metrics', () => exportMetrics(supervisor, textfile)),
       ),
+      waitsAtFirst: false,
+    },
   ].filter((each) => typeof each === 'object');
 }
 

@@ -1,8 +1,8 @@
-import { createTask, type ScheduledTask } from 'node-cron';
 import type { Pass } from '../jobs/job.js';
 import { messageOf } from '../system/errors.js';
 import { listRuns, type Run, saveRun } from './ledger/runs.js';
 import { bestEffort, type Supervisor } from './supervisor.js';
+import { startTrigger, type Trigger } from './trigger.js';
 
 /** Work that never overlaps itself: a job, or a task of the supervisor's own, whose name starts with a dot. */
 export interface Lane {
@@ -17,7 +17,7 @@ export interface Lane {
 interface Slot {
   lane: Lane;
   run: Run;
-  trigger: ScheduledTask;
+  trigger: Trigger;
 }
 
 const PASS_ORDER: Pass[] = ['routine', 'quick', 'deep'];
@@ -26,11 +26,12 @@ const PASS_ORDER: Pass[] = ['routine', 'quick', 'deep'];
 export class Schedule {
   readonly #running = new Map<string, Promise<void>>();
   #slots: Slot[] = [];
+  #lastNudge = 0;
 
   constructor(private readonly supervisor: Supervisor) {}
 
   setLanes(lanes: Lane[]): void {
-    for (const { trigger } of this.#slots) void trigger.destroy();
+    for (const { trigger } of this.#slots) trigger.stop();
     const runs = listRuns(this.supervisor.ledger);
     this.#slots = lanes.flatMap((lane) =>
       PASS_ORDER.flatMap((pass) => {
@@ -43,6 +44,9 @@ export class Schedule {
 
   /** Starts what is due and returns at once. Call it now and then too: timers stand still in a suspend. */
   runDue(): void {
+    // After the clock was set back, every time that we have worked out is too far off.
+    if (Date.now() < this.#lastNudge) this.setLanes([...new Set(this.#slots.map(({ lane }) => lane))]);
+    this.#lastNudge = Date.now();
     for (const slot of this.#slots) {
       const { name } = slot.lane;
       if (slot.run.nextAt > Date.now() || this.#running.has(name) || this.supervisor.shutdown.aborted) continue;
@@ -58,22 +62,14 @@ export class Schedule {
   }
 
   async stop(): Promise<void> {
-    for (const { trigger } of this.#slots.splice(0)) void trigger.destroy();
+    for (const { trigger } of this.#slots.splice(0)) trigger.stop();
     await Promise.all(this.#running.values());
   }
 
   #createSlot(lane: Lane, pass: Pass, schedule: string, earlier: Run | undefined): Slot {
-    // In local time, a schedule for every hour would sleep through the hour that autumn repeats.
-    const timezone = schedule.endsWith(' * * * *') ? 'UTC' : this.supervisor.config.timezone;
-    const nudge = (): void => {
-      // The clock may have been set back since `nextAt` was worked out.
-      run.nextAt = Math.min(run.nextAt, Date.now());
-      this.runDue();
-    };
-    const trigger = createTask(schedule, nudge, { timezone, suppressMissedWarning: true });
-    void trigger.start();
+    const trigger = startTrigger(schedule, this.supervisor.config.timezone, () => this.runDue());
     const first = pass === 'deep' || lane.waitsAtFirst ? Number.POSITIVE_INFINITY : Date.now();
-    const nextAt = Math.min(earlier?.schedule === schedule ? earlier.nextAt : first, nextRunOf(trigger));
+    const nextAt = Math.min(earlier?.schedule === schedule ? earlier.nextAt : first, trigger.nextAt());
     const run: Run = { job: lane.name, pass, schedule, lastAt: earlier?.lastAt ?? null, nextAt };
     this.#save(run);
     return { lane, run, trigger };
@@ -90,7 +86,7 @@ export class Schedule {
     // A reload may have replaced the slot meanwhile.
     const slot = this.#slots.find((each) => each.lane.name === lane.name && each.run.pass === run.pass);
     if (!isDone || !slot) return;
-    Object.assign(slot.run, { lastAt: Date.now(), nextAt: nextRunOf(slot.trigger) });
+    Object.assign(slot.run, { lastAt: Date.now(), nextAt: slot.trigger.nextAt() });
     this.#save(slot.run);
     // A pass that waited for this one. Not the same pass: a slow one must not keep the others out.
     const waiting = this.#slots.filter((each) => each.lane === slot.lane && each.run.nextAt <= Date.now());
@@ -102,8 +98,4 @@ export class Schedule {
     // A quick pass comes round too soon to be missed, and too often to be worth a write.
     if (run.pass !== 'quick') bestEffort(this.supervisor, 'record a run', () => saveRun(this.supervisor.ledger, run));
   }
-}
-
-function nextRunOf(trigger: ScheduledTask): number {
-  return trigger.getNextRun()?.getTime() ?? Number.MAX_SAFE_INTEGER;
 }

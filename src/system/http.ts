@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { formatDuration } from './duration.js';
 import { codeOf, KnownError, messageOf } from './errors.js';
 import { MIB } from './files.js';
+import { parseJson } from './json.js';
 
 export interface HttpOptions {
   timeoutMs: number;
@@ -52,12 +53,4 @@ async function readBody(response: IncomingMessage): Promise<string> {
     chunks.push(chunk);
   }
   return Buffer.concat(chunks).toString();
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }

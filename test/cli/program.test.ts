@@ -36,14 +36,32 @@ test.each([
 });
 
 test('the exit code of check is that of its gravest finding', async () => {
-  const checks = { good: exiting(0), warn: exiting(1), bad: exiting(2), odd: exiting(3), slow: { command: 'sleep 60', timeout: '100ms' } };
+  const checks = {
+    good: exiting(0),
+    warn: exiting(1),
+    bad: exiting(2),
+    odd: exiting(3),
+    slow: { command: 'sleep 60', timeout: '100ms' },
+  };
   const scratch = await useScratch({ checks });
   const codeOf = async (...names) => (await scratch.upkeep('check', ...names)).code;
   expect([await codeOf('good'), await codeOf('good', 'odd'), await codeOf('odd', 'bad')]).toEqual([0, 3, 1]);
   const { findings } = await scratch.upkeepJson('check', 'warn', 'slow');
   expect(findings).toEqual([
-    { job: 'warn', profile: 'default', state: 'failing', reason: 'check-warning', message: 'It printed nothing; exit code 1.' },
-    { job: 'slow', profile: 'default', state: 'unknown', reason: 'check-timed-out', message: 'It did not finish in 100 ms.' },
+    {
+      job: 'warn',
+      profile: 'default',
+      state: 'failing',
+      reason: 'check-warning',
+      message: 'It printed nothing; exit code 1.',
+    },
+    {
+      job: 'slow',
+      profile: 'default',
+      state: 'unknown',
+      reason: 'check-timed-out',
+      message: 'It did not finish in 100 ms.',
+    },
   ]);
 });
 

@@ -12,7 +12,9 @@ const hasPromtool = Boolean(process.env.CI) || (await run(['sh', '-c', 'command 
 
 async function metrics() {
   const { ledger, places } = useSupervisor();
-  saveFindings(ledger, 'index', 'default', [{ job: 'index', profile: 'default', state: 'failing', reason: 'x', message: 'X.' }]);
+  saveFindings(ledger, 'index', 'default', [
+    { job: 'index', profile: 'default', state: 'failing', reason: 'x', message: 'X.' },
+  ]);
   const path = join(places.stateDir, 'upkeep.prom');
   await writeMetrics(path, takeOverview(ledger, places));
   return readFileSync(path, 'utf8');
@@ -22,10 +24,17 @@ test('the metrics give each state, and all that the alert rules use', async () =
   const text = await metrics();
   expect(text).toContain('hermes_upkeep_check_state{check="index",profile="default",state="failing"} 1');
   expect(text).toContain('hermes_upkeep_check_state{check="index",profile="default",state="ok"} 0');
-  for (const name of readFileSync(RULES, 'utf8').match(/hermes_upkeep_\w+/g)) expect(text).toContain(`# TYPE ${name} gauge`);
+  for (const name of readFileSync(RULES, 'utf8').match(/hermes_upkeep_\w+/g))
+    expect(text).toContain(`# TYPE ${name} gauge`);
 });
 
 test.skipIf(!hasPromtool)('promtool accepts the metrics and the rules', async () => {
-  expect(await run(['promtool', 'check', 'metrics'], { input: await metrics() })).toMatchObject({ code: 0, stderr: '' });
-  expect(await run(['promtool', 'check', 'rules', RULES])).toMatchObject({ code: 0, stdout: expect.stringContaining('5 rules') });
+  expect(await run(['promtool', 'check', 'metrics'], { input: await metrics() })).toMatchObject({
+    code: 0,
+    stderr: '',
+  });
+  expect(await run(['promtool', 'check', 'rules', RULES])).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('5 rules'),
+  });
 });

@@ -58,10 +58,16 @@ test('any alert fits, keeps its closing line, and splits no character', () => {
 
 test('a chat that became a supergroup is followed, and remembered', async () => {
   const scratch = await useScratch({ telegram: { chat_id: -42 } });
-  scratch.telegram.fail('sendMessage', refusals.migrated(-1009876543210), { when: ({ params }) => params.chat_id === '-42' });
+  scratch.telegram.fail('sendMessage', refusals.migrated(-1009876543210), {
+    when: ({ params }) => params.chat_id === '-42',
+  });
   await scratch.upkeep('alert', 'test');
   await scratch.upkeep('alert', 'test');
-  expect(scratch.telegram.calls.map(({ params }) => params.chat_id)).toEqual(['-42', '-1009876543210', '-1009876543210']);
+  expect(scratch.telegram.calls.map(({ params }) => params.chat_id)).toEqual([
+    '-42',
+    '-1009876543210',
+    '-1009876543210',
+  ]);
 });
 
 test("with no config, alerts go to Hermes's home channel, even after its config breaks", async () => {
@@ -81,6 +87,9 @@ test("the token is taken neither from the environment nor from Hermes's .env", a
   const env = { CREDENTIALS_DIRECTORY: undefined, TELEGRAM_BOT_TOKEN: ALERT_BOT_TOKEN };
   const advice = /hermes-upkeep\s+secrets\s+set\s+TELEGRAM_BOT_TOKEN/;
   expect((await scratch.start(['status'], { env }).finished).stdout).toMatch(advice);
-  expect(await scratch.start(['alert', 'test'], { env }).finished).toMatchObject({ code: 1, stderr: expect.stringMatching(advice) });
+  expect(await scratch.start(['alert', 'test'], { env }).finished).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(advice),
+  });
   expect(scratch.telegram.calls).toEqual([]);
 });

@@ -29,14 +29,20 @@ test('the config overrides what it names and nothing else', () => {
   expect(configuredJobs(config)[0].schedules).toMatchObject({ routine: '*/2 * * * *', deep: expect.any(String) });
 });
 
-test.each(Object.entries({
-  CRLF: CLEAN.replaceAll('\n', '\r\n'),
-  'comments and blank lines': `# mine\n---\n${CLEAN.replaceAll('\n', '  # note\n\n')}`,
-  'wide indents and spaces': CLEAN.replace(/^ +/gm, '$&$&').replace(/: (?=.)/g, ' :   ').replace('* *', '*   *'),
-  'capitals and dashes': CLEAN.replace('observe_only: true', 'Observe-Only: Yes').replace('gateway', 'GATEWAY').replace('user', 'User'),
-  'a spelt-out duration': CLEAN.replace('90s', '1 Min 30 sec'),
-  'a section left empty': `${CLEAN}metrics:\n  # textfile: /x\n`,
-}))('a config with %s reads as the clean one', (_, text) => {
+test.each(
+  Object.entries({
+    CRLF: CLEAN.replaceAll('\n', '\r\n'),
+    'comments and blank lines': `# mine\n---\n${CLEAN.replaceAll('\n', '  # note\n\n')}`,
+    'wide indents and spaces': CLEAN.replace(/^ +/gm, '$&$&')
+      .replace(/: (?=.)/g, ' :   ')
+      .replace('* *', '*   *'),
+    'capitals and dashes': CLEAN.replace('observe_only: true', 'Observe-Only: Yes')
+      .replace('gateway', 'GATEWAY')
+      .replace('user', 'User'),
+    'a spelt-out duration': CLEAN.replace('90s', '1 Min 30 sec'),
+    'a section left empty': `${CLEAN}metrics:\n  # textfile: /x\n`,
+  }),
+)('a config with %s reads as the clean one', (_, text) => {
   expect(parse(text)).toEqual(parse(CLEAN));
 });
 
@@ -47,8 +53,14 @@ describe('a mistake is named by file, line and key', () => {
     ['jobs:\n  index:\n    schedule: 0 0 13 * 5\n', 'a day of the month or a day of the week, not both'],
     ['jobs:\n  index:\n    schedule: */5 * * * *\n', 'config.yaml:3: not valid YAML'],
     ['jobs:\n  index:\n    schedule: */5 * * * *\n', 'Put quotes around a schedule'],
-    ['gateway:\n  drain_timeout: 10\n', 'config.yaml:2: gateway.drain_timeout: Expected a length of time with its unit'],
-    ['gateway:\n  stop_command: docker stop h\n', 'config.yaml:1: gateway: stop_command and start_command must be given together'],
+    [
+      'gateway:\n  drain_timeout: 10\n',
+      'config.yaml:2: gateway.drain_timeout: Expected a length of time with its unit',
+    ],
+    [
+      'gateway:\n  stop_command: docker stop h\n',
+      'config.yaml:1: gateway: stop_command and start_command must be given together',
+    ],
     ['timezone: Mars/Base\n', 'config.yaml:1: timezone: Expected a time zone'],
     ['observe_only: true\nobserve_only: false\n', 'config.yaml:2: not valid YAML: duplicate key'],
     ['observe_only: true\nObserve-Only: false\n', 'Observe-Only: unknown key'],

@@ -29,7 +29,14 @@ async function setUp(settings = {}) {
     return { ...daemon, logged };
   };
   const fail = () => scratch.write('flag', '');
-  return { scratch, telegram: scratch.telegram, configure, startDaemon, fail, mend: () => rmSync(join(scratch.home, 'flag')) };
+  return {
+    scratch,
+    telegram: scratch.telegram,
+    configure,
+    startDaemon,
+    fail,
+    mend: () => rmSync(join(scratch.home, 'flag')),
+  };
 }
 
 test("the operator's own check alerts, shows in status and history, and clears", async () => {
@@ -47,12 +54,17 @@ test("the operator's own check alerts, shows in status and history, and clears",
   await telegram.alert(/back to normal/);
   expect(await scratch.upkeep('status')).toMatchObject({ code: 0, stdout: expect.stringContaining('All is well') });
   const [id] = alert.match(/\w{8}$/);
-  expect((await scratch.upkeepJson('history')).incidents).toMatchObject([{ id, job: 'raid', reason: 'check-critical' }]);
+  expect((await scratch.upkeepJson('history')).incidents).toMatchObject([
+    { id, job: 'raid', reason: 'check-critical' },
+  ]);
   expect((await scratch.upkeep('history', id)).stdout).toMatch(/Disk <sdb>.*Alert queued.*Cleared after/s);
 
   daemon.child.kill('SIGTERM');
   expect((await daemon.finished).code).toBe(0);
-  expect(await scratch.upkeep('status')).toMatchObject({ code: 3, stdout: expect.stringContaining('The daemon is not running.') });
+  expect(await scratch.upkeep('status')).toMatchObject({
+    code: 3,
+    stdout: expect.stringContaining('The daemon is not running.'),
+  });
   expect(telegram.alerts).toHaveLength(2);
 });
 

@@ -22,7 +22,13 @@ function setUp(settings = {}) {
   const supervisor = useSupervisor(settings);
   let runner = new Runner(supervisor);
   const look = (code, deadlineMs = HOUR) => {
-    const job = { name: 'host', scope: 'profile', schedules: { routine: '* * * * *' }, settings: z.object({}), deadlineMs };
+    const job = {
+      name: 'host',
+      scope: 'profile',
+      schedules: { routine: '* * * * *' },
+      settings: z.object({}),
+      deadlineMs,
+    };
     return runner.runPass({ ...job, reasons: [], load: async () => ({ look: code }) }, 'routine');
   };
   const restart = () => {
@@ -149,7 +155,9 @@ describe('remedies', () => {
     const [line] = recentAudit(places.stateDir);
     expect(line).toMatchObject({ actor: 'daemon', action: 'repair', target: 'pipe', status: 'done', error: null });
     expect(alerts()).toEqual([
-      expect.stringContaining(`pipe mended\nIt holds.\nRepair 1 of 3 in 24 h. Nothing to do.\nIncident ${line.incident}`),
+      expect.stringContaining(
+        `pipe mended\nIt holds.\nRepair 1 of 3 in 24 h. Nothing to do.\nIncident ${line.incident}`,
+      ),
     ]);
   });
 
@@ -159,7 +167,9 @@ describe('remedies', () => {
     const remedy = mending();
     for (let hour = 0; hour < 24; hour++, wait(HOUR), restart()) await see({ ...broken, remedy });
     expect(remedy.appliedAt).toHaveLength(3);
-    expect(alerts().slice(3)).toEqual([expect.stringContaining('The pipe burst.\nThe limit of 3 repairs in 24 h is reached.')]);
+    expect(alerts().slice(3)).toEqual([
+      expect.stringContaining('The pipe burst.\nThe limit of 3 repairs in 24 h is reached.'),
+    ]);
     await see({ ...broken, remedy });
     expect(remedy.appliedAt).toHaveLength(4);
   });
@@ -190,7 +200,9 @@ describe('remedies', () => {
     const start = Date.now();
     for (let minute = 0; minute <= 200; minute++, wait(MINUTE)) await see({ ...broken, remedy });
     expect(remedy.appliedAt.map((time) => (time - start) / MINUTE)).toEqual([0, 1, 3, 7, 15, 31, 63, 123, 183]);
-    expect(alerts()).toEqual([expect.stringContaining('repair refused\nThe pipe burst.\nSomeone holds it.\nIt will be tried again.')]);
+    expect(alerts()).toEqual([
+      expect.stringContaining('repair refused\nThe pipe burst.\nSomeone holds it.\nIt will be tried again.'),
+    ]);
   });
 
   test('a pause holds remedies back until it expires, but not harmless chores', async () => {

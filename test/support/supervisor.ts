@@ -15,7 +15,12 @@ export function useFolder(): string {
 /** The supervisor in the test's own process, on a real ledger. Its alerts stay in the outbox. */
 export function useSupervisor(settings = {}) {
   const folder = useFolder();
-  const places = { root: join(folder, 'hermes'), stateDir: join(folder, 'state'), configPath: '', isConfigNamed: false };
+  const places = {
+    root: join(folder, 'hermes'),
+    stateDir: join(folder, 'state'),
+    configPath: '',
+    isConfigNamed: false,
+  };
   mkdirSync(places.root);
   mkdirSync(join(places.stateDir, 'locks'), { recursive: true });
   const ledger = new Ledger(places.stateDir);

@@ -18,16 +18,21 @@ function follow(maxBytes?: number) {
 
 test('however the writes are cut, every line is read once', () => {
   const lines = fc.array(fc.string({ unit: fc.constantFrom('a', 'é', '😀', ' ') }));
-  const property = fc.property(lines, fc.integer({ min: 1, max: 9 }), fc.constantFrom('\n', '\r\n'), (written, step, end) => {
-    const { path, read } = follow();
-    const bytes = Buffer.from(written.map((line) => line + end).join(''));
-    const seen = [];
-    for (let at = 0; at < bytes.length; at += step) {
-      appendFileSync(path, bytes.subarray(at, at + step));
-      seen.push(...read().lines);
-    }
-    expect(seen).toEqual(written);
-  });
+  const property = fc.property(
+    lines,
+    fc.integer({ min: 1, max: 9 }),
+    fc.constantFrom('\n', '\r\n'),
+    (written, step, end) => {
+      const { path, read } = follow();
+      const bytes = Buffer.from(written.map((line) => line + end).join(''));
+      const seen = [];
+      for (let at = 0; at < bytes.length; at += step) {
+        appendFileSync(path, bytes.subarray(at, at + step));
+        seen.push(...read().lines);
+      }
+      expect(seen).toEqual(written);
+    },
+  );
   fc.assert(property, { seed: 7, numRuns: 40 });
 });
 
