@@ -80,7 +80,7 @@ export const sharedSettings = z.object({
 
 export type SharedSettings = z.output<typeof sharedSettings>;
 
-function isTimeZone(timeZone: string): boolean {
+export function isTimeZone(timeZone: string): boolean {
   try {
     return Boolean(new Intl.DateTimeFormat('en', { timeZone }));
   } catch {

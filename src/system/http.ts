@@ -10,6 +10,8 @@ export interface HttpOptions {
   headers?: Record<string, string>;
   /** Sent as JSON in a POST. Without it the request is a GET. */
   json?: unknown;
+  /** In place of the POST. */
+  method?: 'PATCH';
 }
 
 export interface HttpReply {
@@ -31,7 +33,7 @@ export async function httpRequest(address: string | URL, options: HttpOptions): 
   const body = options.json === undefined ? undefined : JSON.stringify(options.json);
   try {
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      const method = body === undefined ? 'GET' : 'POST';
+      const method = options.method ?? (body === undefined ? 'GET' : 'POST');
       const headers = { ...(body && { 'content-type': 'application/json' }), ...options.headers };
       const signal = options.signal ? AbortSignal.any([options.signal, timeout]) : timeout;
       request(url, { method, headers, signal, agent: false }, resolve).on('error', reject).end(body);
