@@ -6,6 +6,8 @@ export interface EnvStatement {
   name?: string;
   /** As python-dotenv reads it, before `${NAME}` is expanded. Undefined for a name without `=`. */
   value?: string;
+  /** What follows the value, from its `#` to the end of the line. */
+  comment?: string;
   /** Why Hermes may take it for something else: it has three dotenv readers, and they differ. */
   doubt?: string;
 }
@@ -70,13 +72,15 @@ function readStatement(text: string, start: number): Omit<EnvStatement, 'source'
   const name = quotedName ?? bareName;
   const quote = equals && /["']/.test(text.charAt(at)) ? text.charAt(at) : undefined;
   const raw = quote ? take(quote === '"' ? DOUBLE_QUOTED : SINGLE_QUOTED)?.[1] : equals && take(BARE)?.[0];
-  if (name === undefined || (quote && raw === undefined) || !take(END)) {
+  const tail = name === undefined || (quote && raw === undefined) ? undefined : take(END)?.[0];
+  if (tail === undefined) {
     take(REST_OF_LINE);
     return { end: at, name, doubt: 'python-dotenv cannot read it' };
   }
   if (raw === undefined) return { end: at, name };
   const value = decode(raw, quote);
-  return { end: at, name, value, doubt: doubtAbout(bareName, raw, quote, value) };
+  const comment = /\s(#.*)/s.exec(quote ? ` ${tail}` : raw + tail)?.[1];
+  return { end: at, name, value, comment, doubt: doubtAbout(bareName, raw, quote, value) };
 }
 
 function decode(raw: string, quote: string | undefined): string {

@@ -4,7 +4,7 @@ import { type EnvStatement, parseDotenv } from './dotenv-syntax.js';
 import type { Profile } from './home.js';
 
 /** Where an administrator pins settings and keys for every Hermes on the machine. */
-export const POLICY_DIR = '/etc/hermes';
+const POLICY_DIR = '/etc/hermes';
 
 const VARIABLE = /\$\{([^}:]{0,256})(?::-([^}]{0,4096}))?\}/g;
 /** The most that Linux passes to a program in one variable. */
@@ -27,6 +27,11 @@ export function readEnv(profile: Profile): ReadonlyMap<string, string> {
   const values = valuesOf(paths.flatMap((path) => parseDotenv(readEnvText(path) ?? '')));
   cache.set(profile.dir, { stamp, values });
   return values;
+}
+
+/** The profile's own `.env`, statement by statement. */
+export function readEnvStatements(profile: Profile): EnvStatement[] {
+  return parseDotenv(readEnvText(envPath(profile)) ?? '');
 }
 
 export function readEnvText(path: string): string | undefined {

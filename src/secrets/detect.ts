@@ -1,3 +1,4 @@
+import type { EnvStatement } from '../hermes/dotenv-syntax.js';
 import { isRecord } from '../system/text.js';
 import { KEY_SHAPE, URL_PASSWORD } from './redact.js';
 
@@ -16,12 +17,33 @@ const NOT_SECRET_NAME = /PUBLIC|PUBLISHABLE|SSH_KEY$/i;
 /** What stands where a server wants no key, or where the key is kept elsewhere. */
 const PLACEHOLDER =
   /^(?:true|false|yes|no|on|off|0|1|none|null|empty|dummy|local|ollama|lm-?studio|n\/a|\*+|x+|changeme|# .*|(?:sk-)?no-key(?:-required)?|not[-_ ](?:needed|required|used)|your[-_ ].*|<.*>|.*\.\.\.|op:\/\/.*|(?:~|\.{1,2})\/.*|\/(?:home|root|etc|run|var|opt|srv|usr|mnt|tmp)\/.*)$/i;
+const SETTING_VARIABLE =
+  /^(?:HERMES|TERMINAL|API_SERVER|LD|PYTHON)_|^(?:PATH|HOME)$|_(?:BASE_URL|ALLOWED_\w+|ALLOW_ALL_USERS|HOME_CHANNEL\w*|ENABLED|HOST|PORT|MODEL|TIMEOUT|DEBUG)$/;
+const ANOTHER_SECRET = /_(?:KEY|TOKEN|SECRET|PASSWORD)=\S/;
 const REFERENCE = /\$\{[^}]{1,256}\}/g;
 const URL_QUERY_SECRET = /^\w+:\/\/\S*[?&](?:\w{0,24}_)?(?:api[_-]?key|key|token|secret|password)=[^&\s$]{8}/i;
 
 /** Whether `NAME=value` in a `.env` or an environment is a secret in plaintext. */
 export function isSecretVariable(name: string, value: string): boolean {
   return isSecret(isSecretName(name), value);
+}
+
+/** A line that cannot be read, or that swallowed another, is judged by its whole text. */
+export function isSecretStatement({ name, value, source, doubt }: EnvStatement): boolean {
+  if (name === undefined) return false;
+  if (value === undefined)
+    return doubt ? isSecret(isSecretName(name.replace(/:$/, '')), source) : isSecret(false, name);
+  return isSecretVariable(name, value) || (Boolean(doubt) && ANOTHER_SECRET.test(value));
+}
+
+/** Plainly a setting, even in a file of secrets. */
+export function isSetting(name: string, value: string): boolean {
+  return !isSecretVariable(name, value) && (SETTING_VARIABLE.test(name) || PLACEHOLDER.test(value) || value === '');
+}
+
+/** What starts a broken line may be the key itself. */
+export function nameToShow(name: string): string {
+  return /^[A-Z_][A-Z0-9_]{0,127}:?$/.test(name) || (/^\w{1,64}$/.test(name) && isSecretName(name)) ? name : 'a key';
 }
 
 export function isSecretName(name: string): boolean {

@@ -5,12 +5,14 @@ import { DEFAULT_PROFILE, type Profile } from '../hermes/home.js';
 import { listDir, readText, stampOf } from '../system/files.js';
 import { listUserKeys, readUserKey } from '../system/keyctl.js';
 import { isSecretVariable } from './detect.js';
+import { BOT_TOKEN, keysOf } from './keys.js';
 import { manifestPath, readManifest, type StoredKey } from './manifest.js';
 import { Secret } from './secret.js';
 import { openStore } from './stores/open.js';
 import { labelOf } from './stores/store.js';
 
-export const BOT_TOKEN = 'TELEGRAM_BOT_TOKEN';
+export { BOT_TOKEN };
+
 const HAND_MADE_NAME = /^telegram[-_]bot[-_]token$/i;
 
 const lastRead = new Map<string, { stamp: string; value: Secret }>();
@@ -20,18 +22,18 @@ export async function findAlertToken(stateDir: string): Promise<Secret | undefin
   return fromOwnCredentials() ?? (await fromStores(stateDir)) ?? fromKeyring();
 }
 
-/** A key as the profile's gateway has it: from a store, or else from its `.env`. */
+/** A key as the profile's gateway has it: from its `.env`, which Hermes prefers, or else from a store. */
 export async function findKey(profile: Profile, name: string, stateDir: string): Promise<Secret | undefined> {
-  const manifest = readManifest(stateDir);
-  const keys = manifest?.root === profile.root ? manifest.keys : [];
-  const key = keys.find((stored) => stored.profile === profile.name && stored.name === name);
-  return (key && (await readStored(key, stateDir))) ?? Secret.fromText(readEnv(profile).get(name));
+  const plain = Secret.fromText(readEnv(profile).get(name));
+  if (plain) return plain;
+  const key = keysOf(profile, readManifest(stateDir)).find((stored) => stored.name === name);
+  return key && readStored(key, stateDir);
 }
 
 /** A digest that changes when one of the profile's keys does, in a store or in its `.env`. */
 export async function keysFingerprint(profile: Profile, stateDir: string): Promise<string> {
   const digest = createHash('sha256');
-  const stored = readManifest(stateDir)?.keys.filter((key) => key.profile === profile.name) ?? [];
+  const stored = keysOf(profile, readManifest(stateDir));
   const plain = [...readEnv(profile)].filter(([name, value]) => isSecretVariable(name, value));
   for (const name of [...new Set([...stored.map((key) => key.name), ...plain.map(([key]) => key)])].sort()) {
     digest.update(`${name}=${(await findKey(profile, name, stateDir))?.fingerprint}\n`);

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import type { Route } from '../hermes/keys/folder.js';
 import { KnownError } from '../system/errors.js';
 import { makePrivateDir, readJson, writeAtomically } from '../system/files.js';
 import type { Unit } from '../system/systemctl.js';
@@ -9,15 +10,11 @@ export interface StoredKey extends KeyId {
   store: StoreName;
 }
 
-/** How a profile's Hermes finds its keys: as its managed `.env`, or through `secrets.command`. */
-export type Route = 'managed' | 'command';
-
 export interface HandOver {
   /** In memory, with a folder for each profile. */
   dir: string;
-  /** The administrator's managed folder, whose place ours takes. */
-  policyDir: string;
-  routes: Record<string, Route>;
+  /** `policyDir` is the administrator's managed folder, whose place ours takes. */
+  profiles: Record<string, { route: Route; policyDir: string }>;
   /** The gateways that have our drop-in. */
   gateways: { profile: string; unit: Unit }[];
 }
@@ -43,6 +40,12 @@ export function readManifest(stateDir: string): Manifest | undefined {
 
 export function writeManifest(stateDir: string, manifest: Manifest): void {
   writeAtomically(manifestPath(makePrivateDir(stateDir)), `${JSON.stringify(manifest, undefined, 2)}\n`);
+}
+
+/** With these keys added, or in the place of those that have their names. */
+export function withKeys(manifest: Manifest, keys: StoredKey[]): Manifest {
+  const others = manifest.keys.filter((old) => !keys.some((key) => isSameKey(old, key)));
+  return { ...manifest, keys: [...others, ...keys.map(({ profile, name, store }) => ({ profile, name, store }))] };
 }
 
 export function isSameKey(a: KeyId, b: KeyId): boolean {

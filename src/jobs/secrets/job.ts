@@ -1,17 +1,40 @@
 import * as z from 'zod';
 import { MINUTE } from '../../system/duration.js';
-import type { Job } from '../job.js';
+import type { Job, Observation } from '../job.js';
 
 const settings = z.object({});
-const reasons = [] as const;
+const reasons = [
+  'no-plaintext',
+  'plaintext-key',
+  'loose-mode',
+  'key-in-environment',
+  'key-missing',
+  'hand-over-broken',
+  'file-unreadable',
+  'store-unavailable',
+  'store-not-durable',
+  'needs-root',
+  'other-home',
+  'no-such-key',
+  'keys-changed',
+  'no-gateway-unit',
+  'gateway-not-running',
+  'gateway-not-connected',
+  'hand-over-unsupported',
+  'hand-over-unproven',
+  'env-uneditable',
+  'migration-undone',
+  'migration-incomplete',
+] as const;
 
 export type SecretsSettings = z.output<typeof settings>;
 export type SecretsReason = (typeof reasons)[number];
+export type SecretsObservation = Observation<SecretsSettings, SecretsReason>;
 
 export const secretsJob: Job<SecretsSettings, SecretsReason> = {
   name: 'secrets',
-  scope: 'profile',
-  schedules: { routine: '23 * * * *' },
+  scope: 'home',
+  schedules: { routine: '* * * * *', deep: '23 5 * * 0' },
   deadlineMs: 5 * MINUTE,
   settings,
   reasons,

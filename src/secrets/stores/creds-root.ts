@@ -1,4 +1,4 @@
-import { mkdirSync, rmSync, symlinkSync } from 'node:fs';
+import { lchownSync, mkdirSync, rmSync, symlinkSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { describeFailure, runCommand } from '../../system/command.js';
 import { MINUTE } from '../../system/duration.js';
@@ -39,6 +39,10 @@ export async function discard(uid: number, label: string): Promise<void> {
     }
   }
   await systemctl('system', ['daemon-reload']);
+}
+
+export function makeOwnedDir(uid: number, gid: number): void {
+  lchownSync(makePrivateDir(join('/run', keysName(uid))), uid, gid);
 }
 
 interface Layout {

@@ -37,6 +37,10 @@ export function unlockedKeys(): KeyId[] {
   });
 }
 
+export async function makeKeysDir(): Promise<void> {
+  await (await rootSide()).makeOwnedDir(ownUid(), process.getgid?.() ?? 0);
+}
+
 function unlockedPath(id: KeyId): string {
   return join('/run', keysName(), labelOf(id));
 }

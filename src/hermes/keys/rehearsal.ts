@@ -1,0 +1,84 @@
+import { rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { runCommand } from '../../system/command.js';
+import { MINUTE } from '../../system/duration.js';
+import { KnownError } from '../../system/errors.js';
+import { makePrivateDir } from '../../system/files.js';
+import { oneLine } from '../../system/text.js';
+import { MANAGED_DIR, type Route } from './folder.js';
+
+export interface Rehearsal {
+  /** By name, as `Secret.fingerprint` writes them. */
+  fingerprints: Record<string, string>;
+  /** Whether a cron job gets the same model key as a chat. */
+  cronHasKey: boolean;
+}
+
+const ROUTES = `
+import importlib.util, json
+def has(module):
+    try: return importlib.util.find_spec(module) is not None
+    except ImportError: return False
+modules = {"command": "agent.secret_sources.command", "managed": "hermes_cli.managed_scope"}
+print(json.dumps([route for route, module in modules.items() if has(module)]))`;
+
+const REHEARSE = `
+import hashlib, json, os, pathlib, sys
+from hermes_cli.env_loader import load_hermes_dotenv
+home = pathlib.Path(os.environ["HERMES_HOME"])
+load_hermes_dotenv(hermes_home=home)
+digests = {name: "sha256:" + hashlib.sha256(os.environ.get(name, "").encode()).hexdigest()[:16] for name in sys.argv[1:]}
+def model_key():
+    try:
+        from hermes_cli.runtime_provider import resolve_runtime_provider
+        return resolve_runtime_provider().get("api_key")
+    except Exception: return None
+try: from agent import secret_scope
+except ImportError: cron_has_key = True
+else:
+    token = secret_scope.set_secret_scope(secret_scope.build_profile_secret_scope(home))
+    in_cron = model_key()
+    secret_scope.reset_secret_scope(token)
+    in_chat = model_key()
+    cron_has_key = in_cron == in_chat or in_chat not in [os.environ.get(name) for name in sys.argv[1:]]
+print(json.dumps({"fingerprints": digests, "cronHasKey": cron_has_key}))`;
+
+/** The routes that this Hermes has, the better one first. */
+export function supportedRoutes(python: string, signal?: AbortSignal): Promise<Route[]> {
+  return ask(python, [ROUTES], {}, signal);
+}
+
+/**
+ * Lets Hermes's own code load its keys from a home that has only these files, and so shows what it would have without
+ * the plaintext. The folder must be in memory, and is removed afterwards.
+ */
+export async function rehearse(
+  python: string,
+  { folder, env, config, names }: { folder: string; env: Buffer; config: string; names: string[] },
+  signal?: AbortSignal,
+): Promise<Rehearsal> {
+  try {
+    rmSync(folder, { recursive: true, force: true });
+    writeFileSync(join(makePrivateDir(folder), '.env'), env);
+    writeFileSync(join(folder, 'config.yaml'), config);
+    // A key that the caller's shell exports would pass for one that was handed over.
+    const unset = Object.fromEntries([MANAGED_DIR, ...names].map((name) => [name, undefined]));
+    return await ask(python, [REHEARSE, ...names], { ...unset, HERMES_HOME: folder }, signal);
+  } finally {
+    rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+async function ask<Answer>(
+  python: string,
+  args: string[],
+  env: Record<string, string | undefined>,
+  signal: AbortSignal | undefined,
+): Promise<Answer> {
+  const result = await runCommand([python, '-c', ...args], { cwd: '/', env, timeoutMs: 2 * MINUTE, signal });
+  const lastLine = (text: string): string => text.trimEnd().split('\n').at(-1) ?? '';
+  if (result.code === 0) return JSON.parse(lastLine(result.stdout));
+  // The rest of a Python error may quote a key.
+  const cause = result.timedOut ? 'it timed out' : oneLine(lastLine(result.stderr).split(':')[0] ?? '', 80);
+  throw new KnownError('hand-over-unproven', `Hermes's own code could not be asked how it loads its keys: ${cause}.`);
+}

@@ -1,0 +1,95 @@
+import { gatewayHost, gatewayProcess } from '../../hermes/gateway/process.js';
+import type { Profile } from '../../hermes/home.js';
+import { type Changed, type NewKey, removeKey, setKeys } from '../../secrets/change.js';
+import { manifestToChange } from '../../secrets/connection-plan.js';
+import type { Manifest, StoredKey } from '../../secrets/manifest.js';
+import { writeBack } from '../../secrets/migration/undo.js';
+import { counted } from '../../system/text.js';
+import type { ActionResult, Remedy } from '../remedy.js';
+import { TYPED_BUDGET } from './budget.js';
+
+export function setRemedy(keys: NewKey[]): Remedy {
+  return {
+    action: 'store',
+    target: keys.length === 1 ? (keys[0]?.name ?? '') : 'keys',
+    budget: TYPED_BUDGET,
+    plan: keys.map(({ name, store }) => `Keep ${name} in the ${store} store, and hand it to Hermes`),
+    async apply({ begin, profile, stateDir, shared, signal }): Promise<ActionResult> {
+      begin();
+      const changed = await setKeys(profile, keys, { stateDir, control: shared.gateway, signal });
+      const lines = keys.map(({ name, store, value }) => `${name} is in the ${store} store (${value.fingerprint}).`);
+      return changedResult(profile, `${counted(keys.length, 'key')} stored`, lines, changed);
+    },
+  };
+}
+
+export function removeRemedy(key: StoredKey): Remedy {
+  return {
+    action: 'remove',
+    target: key.name,
+    budget: TYPED_BUDGET,
+    plan: [`Delete ${key.name} from the ${key.store} store, which may have its only copy`],
+    async apply({ begin, profile, stateDir }): Promise<ActionResult> {
+      begin();
+      const changed = await removeKey(profile, key, stateDir);
+      return changedResult(profile, 'key removed', [`${key.name} is gone from the ${key.store} store.`], changed);
+    },
+  };
+}
+
+export const restartRemedy: Remedy = {
+  action: 'restart',
+  target: 'keys',
+  budget: TYPED_BUDGET,
+  plan: ['Let running turns finish, then restart the gateway'],
+  async apply({ whileStopped }): Promise<ActionResult> {
+    await whileStopped(async () => {});
+    return {
+      outcome: 'done',
+      title: 'gateway restarted',
+      lines: ['It runs with the keys as they are now.'],
+      quiet: true,
+    };
+  },
+};
+
+export function writeBackRemedy({ keys, handOver }: Manifest): Remedy {
+  return {
+    action: 'write-back',
+    target: 'keys',
+    budget: TYPED_BUDGET,
+    plan: [
+      ...keys.map(({ name, profile }) => `Write ${name} in plaintext to the .env of profile ${profile}`),
+      ...(handOver?.gateways ?? []).map(({ unit }) => `Remove our drop-in from ${unit.name}`),
+      'Then delete the keys from their stores',
+    ],
+    async apply({ begin, stateDir, profile }): Promise<ActionResult> {
+      begin();
+      const stay = await writeBack(stateDir, manifestToChange(stateDir, profile.root));
+      return {
+        outcome: 'done',
+        title: 'keys written back',
+        lines: ['Hermes reads its keys from .env again, and starts without hermes-upkeep.'],
+        hint:
+          stay.length > 0
+            ? `Copies of ${stay.map(({ name }) => name).join(', ')} stay in their store: \`sudo hermes-upkeep secrets remove NAME\` deletes one.`
+            : undefined,
+        quiet: true,
+      };
+    },
+  };
+}
+
+function changedResult(
+  profile: Profile,
+  title: string,
+  lines: string[],
+  { isConnected, notes }: Changed,
+): ActionResult {
+  const host = gatewayHost(profile);
+  const needsRestart = isConnected && gatewayProcess(host) !== undefined;
+  const restart = needsRestart
+    ? [`The gateway of profile ${host.name} must restart for this to take full effect.`]
+    : [];
+  return { outcome: 'done', title, lines: [...lines, ...notes, ...restart], quiet: true, details: { needsRestart } };
+}

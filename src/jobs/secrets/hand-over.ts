@@ -1,0 +1,90 @@
+import { existsSync } from 'node:fs';
+import { basename } from 'node:path';
+import { gatewayProcess } from '../../hermes/gateway/process.js';
+import type { Profile } from '../../hermes/home.js';
+import { pointsAt } from '../../hermes/keys/pointer.js';
+import { dropInPath } from '../../secrets/connection.js';
+import { describeMissing, folderOf } from '../../secrets/hand-over.js';
+import { type ReadKey, readKeys } from '../../secrets/keys.js';
+import { findAlertToken } from '../../secrets/lookup.js';
+import { type HandOver, type Manifest, manifestPath } from '../../secrets/manifest.js';
+import { HOUR } from '../../system/duration.js';
+import { KnownError } from '../../system/errors.js';
+import { stampOf } from '../../system/files.js';
+import { cgroupOf } from '../../system/proc.js';
+import type { LookContext } from '../job.js';
+import type { SecretsObservation } from './job.js';
+
+let lastDesktopRead: { at: number; stamp: string; keys: ReadKey[] } | undefined;
+
+/** Whether every stored key is still there, and still reaches Hermes. */
+export async function lookAtHandOver(
+  { profiles, stateDir }: LookContext<unknown>,
+  manifest: Manifest | undefined,
+): Promise<SecretsObservation[]> {
+  if (!manifest) return [];
+  // Read while it is there, so that the daemon can still tell of it when it is gone.
+  await findAlertToken(stateDir);
+  const keys = await readAll(manifest, stateDir);
+  const { handOver } = manifest;
+  return profiles.flatMap((profile) => {
+    const own = keys.filter((key) => key.profile === profile.name);
+    const fault = handOver && manifest.keys.length > 0 && faultIn(handOver, profile, own.length > 0);
+    return [...own.filter(({ value }) => !value).map(missing), ...(fault ? [broken(profile, fault)] : [])];
+  });
+}
+
+/** Each key in the desktop's keyring costs a process, so those are read once an hour. */
+async function readAll({ keys }: Manifest, stateDir: string): Promise<ReadKey[]> {
+  const stamp = stampOf(manifestPath(stateDir));
+  if (lastDesktopRead?.stamp !== stamp || performance.now() - lastDesktopRead.at > HOUR) {
+    lastDesktopRead = {
+      at: performance.now(),
+      stamp,
+      keys: await readKeys(keys.filter(({ store }) => store === 'desktop')),
+    };
+  }
+  return [...lastDesktopRead.keys, ...(await readKeys(keys.filter(({ store }) => store !== 'desktop')))];
+}
+
+function faultIn(handOver: HandOver, profile: Profile, hasKeys: boolean): string | undefined {
+  const route = handOver.profiles[profile.name]?.route;
+  if (!route) {
+    const isInherited = Object.values(handOver.profiles).some((other) => other.route === 'managed');
+    return hasKeys || isInherited ? "is not connected, so it may run on another profile's keys or on none" : undefined;
+  }
+  if (hasKeys && hasLostPointer(() => pointsAt(profile, route, folderOf(handOver, profile.name)))) {
+    return `has lost the line in ${route === 'managed' ? '.env' : 'config.yaml'} that leads Hermes to its keys`;
+  }
+  const known = handOver.gateways.find((gateway) => gateway.profile === profile.name)?.unit;
+  if (known && !existsSync(dropInPath(known))) return `has lost the drop-in of ${known.name} that hands over its keys`;
+  const running = hasKeys && gatewayProcess(profile);
+  const unit = running && basename(cgroupOf(running.pid) ?? '');
+  return unit && unit !== known?.name ? 'has a gateway that would start without its keys after a reboot' : undefined;
+}
+
+/** A file that cannot be read is another finding's matter. */
+function hasLostPointer(isThere: () => boolean): boolean {
+  try {
+    return !isThere();
+  } catch (error) {
+    if (error instanceof KnownError) return false;
+    throw error;
+  }
+}
+
+function missing(key: ReadKey): SecretsObservation {
+  const reason = key.trouble ? 'store-unavailable' : 'key-missing';
+  const state = key.trouble ? 'unknown' : 'failing';
+  return { profile: key.profile, subject: key.name, state, reason, incident: reason, ...describeMissing(key) };
+}
+
+function broken({ name }: Profile, fault: string): SecretsObservation {
+  return {
+    profile: name,
+    state: 'failing',
+    reason: 'hand-over-broken',
+    message: `Profile ${name} ${fault}.`,
+    hint: 'Run `sudo hermes-upkeep secrets migrate`.',
+  };
+}

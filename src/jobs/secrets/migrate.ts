@@ -1,0 +1,162 @@
+import { gatewayProcess, readGatewayState } from '../../hermes/gateway/process.js';
+import { type Profile, profileAt } from '../../hermes/home.js';
+import { switchTo } from '../../secrets/connection.js';
+import { discardKey, storeKey } from '../../secrets/keys.js';
+import { isSameKey, manifestPath } from '../../secrets/manifest.js';
+import type { MigrationPlan } from '../../secrets/migration/plan.js';
+import { rehearseRemoval, rememberFiles, removePlaintext } from '../../secrets/migration/removal.js';
+import { type Undo, undoMigration } from '../../secrets/migration/undo.js';
+import { KnownError, messageOf, Refusal } from '../../system/errors.js';
+import { stampOf } from '../../system/files.js';
+import { ageMs } from '../../system/proc.js';
+import { counted } from '../../system/text.js';
+import { waitFor } from '../../system/wait.js';
+import type { ActionContext, ActionResult, Remedy } from '../remedy.js';
+import { TYPED_BUDGET } from './budget.js';
+
+/** Until it is proven, the plaintext is untouched and recovery undoes. From then on recovery finishes. */
+export interface MigrationIntent extends Undo {
+  isProven: boolean;
+  profiles: string[];
+}
+
+export function migrationRemedy(plan: MigrationPlan): Remedy {
+  return {
+    action: 'migrate',
+    target: 'keys',
+    budget: TYPED_BUDGET,
+    plan: describePlan(plan),
+    apply: (context) => migrate(context, plan),
+  };
+}
+
+export function describeLeft({ left }: MigrationPlan): string[] {
+  return left.map(({ name, where, why }) => `Left in plaintext: ${name} (${where}), because ${why}.`);
+}
+
+function describePlan(plan: MigrationPlan): string[] {
+  const { moves, after, restarts } = plan;
+  const units = after.handOver?.gateways.map(({ unit }) => unit.name).join(', ');
+  return [
+    ...moves.map(
+      ({ name, where, store, profile }) => `Keep ${name} of profile ${profile} (from ${where}) in the ${store} store`,
+    ),
+    `Add a drop-in to ${units}, and point each profile at its keys in memory`,
+    ...restarts.map(({ name }) => `Drain and restart the gateway of profile ${name}, and see it connect`),
+    ...(moves.length > 0 ? ['Only then remove the plaintext'] : []),
+    ...describeLeft(plan),
+  ];
+}
+
+async function migrate(context: ActionContext, plan: MigrationPlan): Promise<ActionResult> {
+  const { before, after, moves } = plan;
+  if (stampOf(manifestPath(context.stateDir)) !== plan.stamp) {
+    throw new Refusal('keys-changed', 'The stored keys changed after the plan was made.', 'Run the command again.');
+  }
+  const added = moves.filter(({ isNew }) => isNew);
+  const undo: Undo = {
+    before,
+    added: added.map(({ profile, name, store, isCopy }) => ({ profile, name, store, isCopy })),
+  };
+  const names = [...new Set(moves.map(({ profile }) => profile))];
+  const profiles = names.map((name) => profileAt(after.root, name));
+  const restarted: Profile[] = [];
+  const restores: (() => void)[] = [];
+  context.begin({ ...undo, profiles: names, isProven: false } satisfies MigrationIntent);
+  try {
+    for (const move of added) {
+      context.progress(`Storing ${move.name}`);
+      await storeKey(move, move.value);
+    }
+    await switchTo(context.stateDir, after);
+    context.progress('Asking Hermes which keys it would have');
+    for (const profile of profiles) await rehearseRemoval(profile, after, plan.python ?? '', context.signal);
+    for (const host of plan.restarts) await restartAndConnect(context, host, () => restarted.push(host));
+    context.signal.throwIfAborted();
+    context.begin({ ...undo, profiles: names, isProven: true } satisfies MigrationIntent);
+    restores.push(...profiles.map(rememberFiles));
+    for (const profile of profiles) await removePlaintext(profile, after);
+  } catch (error) {
+    return putBack(context, error, { undo, restores, host: restores.length > 0 ? undefined : restarted.at(-1) });
+  }
+  for (const old of before.keys)
+    if (added.some((key) => isSameKey(key, old) && key.store !== old.store)) await discardKey(old);
+  return {
+    outcome: 'done',
+    title: moves.length > 0 ? 'keys moved out of plaintext' : 'hand-over of keys set up again',
+    lines: [
+      ...(moves.length > 0
+        ? [`${counted(moves.length, 'key')} now in a store: ${moves.map(({ name }) => name).join(', ')}.`]
+        : []),
+      ...describeLeft(plan),
+    ],
+    hint: 'Old snapshots and backups may still hold them: run `hermes-upkeep secrets scan`.',
+    details: { moved: moves.map(({ profile, name, store }) => ({ profile, name, store })), left: plan.left },
+  };
+}
+
+/** Every platform that was connected must be connected again. */
+async function restartAndConnect(context: ActionContext, host: Profile, onStopped: () => void): Promise<void> {
+  const connectedSince = (since: number): string[] =>
+    (readGatewayState(host)?.platforms ?? [])
+      .filter(({ state, updatedAt }) => state === 'connected' && updatedAt >= since)
+      .map(({ name }) => name);
+  const expected = connectedSince(startOf(host));
+  const stopped = await context.whileStopped(
+    async () => {
+      onStopped();
+      return Date.now();
+    },
+    { profile: host },
+  );
+  const absent = (): string[] => expected.filter((name) => !connectedSince(stopped.value).includes(name));
+  const options = { timeoutMs: context.shared.gateway.start_timeout, signal: context.signal };
+  if (stopped.wasRunning && !stopped.trouble && (await waitFor(() => absent().length === 0, options))) return;
+  const why =
+    stopped.trouble ?? (stopped.wasRunning ? `It did not connect to ${absent().join(', ')}.` : 'It had stopped.');
+  throw new KnownError(
+    'gateway-not-connected',
+    `The gateway of profile ${host.name} did not come back with its stored keys. ${why}`,
+  );
+}
+
+/** The state file keeps the entries of platforms that earlier gateways had. */
+function startOf(host: Profile): number {
+  const running = gatewayProcess(host);
+  return running ? Date.now() - ageMs(running) - 1000 : Number.POSITIVE_INFINITY;
+}
+
+async function putBack(
+  context: ActionContext,
+  error: unknown,
+  { undo, restores, host }: { undo: Undo; restores: (() => void)[]; host?: Profile },
+): Promise<ActionResult> {
+  const known = error instanceof KnownError ? error : undefined;
+  const failed = { outcome: 'failed', title: 'keys not moved' } as const;
+  try {
+    for (const restore of restores) restore();
+    await undoMigration(context.stateDir, undo);
+  } catch (second) {
+    const lines = [
+      messageOf(error),
+      `Not all of it could be undone: ${messageOf(second)}`,
+      'Each key is in its file or in its store, and Hermes gets it.',
+    ];
+    return {
+      ...failed,
+      reason: 'migration-incomplete',
+      lines,
+      hint: 'Mend the cause, then run `sudo hermes-upkeep secrets migrate` again.',
+    };
+  } finally {
+    if (host && known?.reason === 'gateway-not-connected') {
+      await context.whileStopped(async () => {}, { profile: host, startIfDown: true });
+    }
+  }
+  return {
+    ...failed,
+    reason: known?.reason ?? 'migration-undone',
+    lines: [messageOf(error), 'Everything is as it was.'],
+    hint: known?.hint,
+  };
+}

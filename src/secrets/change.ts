@@ -1,0 +1,123 @@
+import { editConfig } from '../hermes/config/edit.js';
+import { configPath, readConfigFile } from '../hermes/config/read.js';
+import { readEnv } from '../hermes/dotenv.js';
+import { editEnv } from '../hermes/dotenv-edit.js';
+import type { Profile } from '../hermes/home.js';
+import { cronProofing } from '../hermes/keys/inline.js';
+import { Refusal } from '../system/errors.js';
+import { needsRoot, switchTo } from './connection.js';
+import { manifestToChange, type Place, planHandOver } from './connection-plan.js';
+import { discardKey, handMadeKeys, storeKey } from './keys.js';
+import { isSameKey, type Manifest, type StoredKey, withKeys } from './manifest.js';
+import { findPlaintext } from './migration/plaintext.js';
+import type { Secret } from './secret.js';
+import type { StoreName } from './stores/store.js';
+
+export interface NewKey extends StoredKey {
+  value: Secret;
+}
+
+export interface Changed {
+  /** Whether the profile's gateway is handed its stored keys. */
+  isConnected: boolean;
+  notes: string[];
+}
+
+/** The store that a key goes to: the one asked for, else the one that has it, else `creds`. Throws if it cannot. */
+export function chooseStore(manifest: Manifest, id: Omit<StoredKey, 'store'>, asked: StoreName | undefined): StoreName {
+  const old = manifest.keys.find((key) => isSameKey(key, id));
+  const store = asked ?? old?.store ?? 'creds';
+  if (store === 'keyring' && old && old.store !== 'keyring') {
+    throw new Refusal(
+      'store-not-durable',
+      `${id.name} is in the ${old.store} store, and the kernel keyring would lose it at the next reboot.`,
+      `To move it all the same, first run \`hermes-upkeep secrets remove ${id.name}\`.`,
+    );
+  }
+  if (needsRoot({ store }) || (old && needsRoot(old))) throw rootRefusal();
+  return store;
+}
+
+/** Stores keys of one profile and has them handed over. */
+export async function setKeys(profile: Profile, keys: NewKey[], place: Place): Promise<Changed> {
+  const before = manifestToChange(place.stateDir, profile.root);
+  const notes: string[] = [];
+  const handOver = before.handOver?.profiles[profile.name]
+    ? before.handOver
+    : await planHandOver(before, place).then(
+        (planned) => planned.handOver,
+        (error: unknown) => {
+          if (!(error instanceof Refusal)) throw error;
+          notes.push(
+            `${error.message} ${error.hint}`,
+            'Until then, `hermes-upkeep secrets exec` gives a command the keys.',
+          );
+          return before.handOver;
+        },
+      );
+  for (const key of keys) await storeKey(key, key.value);
+  const after = { ...withKeys(before, keys), handOver };
+  await switchTo(place.stateDir, after);
+  const moved = before.keys.filter((old) => keys.some((key) => isSameKey(key, old) && key.store !== old.store));
+  for (const old of moved) await discardKey(old);
+
+  const route = handOver?.profiles[profile.name]?.route;
+  const names = keys.map(({ name }) => name);
+  if (route === 'managed') editConfig(profile, cronProofing(readConfigFile(configPath(profile)), names));
+  if (route && replacePlaintext(profile, keys, notes)) await switchTo(place.stateDir, after);
+  return { isConnected: route !== undefined, notes: [...notes, ...keys.flatMap((key) => caveatsOf(profile, key))] };
+}
+
+export function findStoredKey(manifest: Manifest, profile: Profile, name: string): StoredKey {
+  const key = [...manifest.keys, ...handMadeKeys(manifest)].find((each) =>
+    isSameKey(each, { profile: profile.name, name }),
+  );
+  if (!key)
+    throw new Refusal(
+      'no-such-key',
+      `Profile ${profile.name} has no stored key ${name}.`,
+      'See `hermes-upkeep secrets list`.',
+    );
+  if (needsRoot(key)) throw rootRefusal();
+  return key;
+}
+
+/** With the last key the hand-over ends. */
+export async function removeKey(profile: Profile, key: StoredKey, stateDir: string): Promise<Changed> {
+  const before = manifestToChange(stateDir, profile.root);
+  const keys = before.keys.filter((each) => !isSameKey(each, key));
+  const after = { root: before.root, keys, handOver: keys.length > 0 ? before.handOver : undefined };
+  // A key that is listed but gone would keep the gateway from starting, so the list comes first.
+  await switchTo(stateDir, after);
+  await discardKey(key);
+  // Off the list, a key in the kernel keyring passed for a hand-made one.
+  if (key.store === 'keyring') await switchTo(stateDir, after);
+  return { isConnected: before.handOver?.profiles[profile.name] !== undefined, notes: [] };
+}
+
+/** An old value in `.env` would overrule the new one. It goes, unless the new one would not outlast a reboot. */
+function replacePlaintext(profile: Profile, keys: NewKey[], notes: string[]): boolean {
+  const remove = findPlaintext(profile)
+    .movable.filter(({ changes }) => !changes)
+    .filter(({ name, value }) =>
+      keys.some((key) => key.name === name && key.store !== 'keyring' && !key.value.equals(value)),
+    )
+    .map(({ name }) => name);
+  editEnv(profile, { remove });
+  notes.push(...remove.map((name) => `The old ${name} was taken out of .env.`));
+  return remove.length > 0;
+}
+
+function caveatsOf(profile: Profile, { name, value, store }: NewKey): string[] {
+  const plain = readEnv(profile).get(name);
+  if (plain && plain !== value.reveal()) return [`Hermes goes on using the other ${name} that its .env has.`];
+  return store === 'keyring' ? [`A reboot empties the kernel keyring: ${name} must then be stored again.`] : [];
+}
+
+function rootRefusal(): Refusal {
+  return new Refusal(
+    'needs-root',
+    'Only root can change what systemd-creds keeps.',
+    'Run the same command with sudo. The stores keyring and desktop need no root.',
+  );
+}

@@ -1,0 +1,77 @@
+import type { ConfigChange } from '../../hermes/config/edit.js';
+import { configPath, readConfigFile, valueAt } from '../../hermes/config/read.js';
+import { envPath, readEnvStatements, referencesIn } from '../../hermes/dotenv.js';
+import { type EnvStatement, valueProblem } from '../../hermes/dotenv-syntax.js';
+import type { Profile } from '../../hermes/home.js';
+import { referenceFor } from '../../hermes/keys/inline.js';
+import { findSecretsIn, isSecretStatement, nameToShow } from '../detect.js';
+import { Secret } from '../secret.js';
+
+/** A key in plaintext that can move to a store. */
+export interface Plaintext {
+  name: string;
+  value: Secret;
+  /** The file, with the lines or the setting. */
+  where: string;
+  /** For an inline key, what replaces it. Without these it is in `.env`. */
+  changes?: ConfigChange[];
+}
+
+/** A key that stays where it is, because moving it would take a guess. */
+export interface Left {
+  name: string;
+  where: string;
+  why: string;
+}
+
+export interface Found {
+  movable: Plaintext[];
+  left: Left[];
+}
+
+/** The keys in a profile's `.env` and config.yaml. */
+export function findPlaintext(profile: Profile): Found {
+  const statements = readEnvStatements(profile);
+  const found = findInEnv(statements, envPath(profile));
+  const config = readConfigFile(configPath(profile));
+  for (const { path, key } of findSecretsIn(config)) {
+    const [text, where] = [String(valueAt(config, path)), `${configPath(profile)}, ${key}`];
+    const value = new Secret(text);
+    const reference = referenceFor(config, path);
+    const namesakes = [
+      statements.findLast(({ name }) => name === reference?.name)?.value,
+      found.movable.find(({ name }) => name === reference?.name)?.value.reveal(),
+    ];
+    const clash = namesakes.some((other) => other && other !== text) && `${reference?.name} has another value already`;
+    const why = reference ? valueProblem(text) || clash : 'Hermes cannot take that setting from a variable';
+    if (why) found.left.push({ name: key, where, why });
+    else if (reference) found.movable.push({ ...reference, value, where });
+  }
+  return found;
+}
+
+/** `isWanted` picks the statements that count as keys. */
+export function findInEnv(
+  statements: EnvStatement[],
+  file: string,
+  isWanted: (statement: EnvStatement) => boolean = isSecretStatement,
+): Found {
+  const found: Found = { movable: [], left: [] };
+  const referenced = new Set(statements.flatMap(({ value }) => referencesIn(value ?? '')));
+  const byName = new Map<string, EnvStatement[]>();
+  for (const statement of statements) {
+    if (statement.name) byName.set(statement.name, [...(byName.get(statement.name) ?? []), statement]);
+  }
+  for (const [name, all] of byName) {
+    if (!all.some(isWanted)) continue;
+    const where = `${file}, ${all.length > 1 ? 'lines' : 'line'} ${all.map(({ line }) => line).join(', ')}`;
+    const last = all.at(-1);
+    const why =
+      all.find(({ doubt }) => doubt)?.doubt ??
+      (last?.value && isWanted(last) ? undefined : 'a later line empties it') ??
+      (referenced.has(name) ? 'another line of the file is built from it' : undefined);
+    if (why) found.left.push({ name: nameToShow(name), where, why });
+    else found.movable.push({ name, where, value: new Secret(last?.value ?? '') });
+  }
+  return found;
+}

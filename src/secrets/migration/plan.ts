@@ -1,0 +1,138 @@
+import { gatewayHost, gatewayProcess } from '../../hermes/gateway/process.js';
+import { type Profile, profileAt } from '../../hermes/home.js';
+import { pointsAt } from '../../hermes/keys/pointer.js';
+import { Refusal } from '../../system/errors.js';
+import { stampOf } from '../../system/files.js';
+import { hasCurrentDropIn, needsRoot } from '../connection.js';
+import { manifestToChange, type Place, planHandOver } from '../connection-plan.js';
+import { folderOf } from '../hand-over.js';
+import { readKeys } from '../keys.js';
+import { type Manifest, manifestPath, readManifest, type StoredKey, withKeys } from '../manifest.js';
+import type { Secret } from '../secret.js';
+import type { StoreName } from '../stores/store.js';
+import { findPlaintext, type Left } from './plaintext.js';
+
+export interface Move extends StoredKey {
+  value: Secret;
+  where: string;
+  /** False if the store has it already, and only the plaintext is left to remove. */
+  isNew: boolean;
+  /** A copy of another profile's key, for a clone that has been using it. There is no plaintext to remove. */
+  isCopy?: boolean;
+}
+
+export interface MigrationPlan {
+  /** Of the manifest, when the plan was made. */
+  stamp: string;
+  before: Manifest;
+  after: Manifest;
+  moves: Move[];
+  left: Left[];
+  /** The running gateways that get keys. */
+  restarts: Profile[];
+  /** Undefined when there is nothing to do. */
+  python?: string;
+}
+
+/** Changes nothing, and throws a `Refusal` where the migration could not be finished. */
+export async function planMigration(
+  profiles: Profile[],
+  store: StoreName,
+  place: Place,
+  isDryRun = false,
+): Promise<MigrationPlan> {
+  if (store === 'keyring') {
+    throw new Refusal(
+      'store-not-durable',
+      'The kernel keyring is empty after a reboot, so it cannot take the only copy of a key.',
+      'Use `--store creds`. `hermes-upkeep secrets import --store keyring FILE` copies keys and keeps the file.',
+    );
+  }
+  const root = profiles[0]?.root ?? '';
+  const stamp = stampOf(manifestPath(place.stateDir));
+  const before = manifestToChange(place.stateDir, root);
+  const [moves, left]: [Move[], Left[]] = [[], []];
+  for (const profile of profiles) {
+    const found = await planProfile(profile, store, before);
+    moves.push(...found.moves);
+    left.push(...found.left);
+  }
+  const idle = { stamp, before, after: before, moves, left, restarts: [] };
+  if (moves.length === 0 && before.keys.length === 0) return idle;
+  const { handOver, python } = await planHandOver(before, place, isDryRun);
+  const after = { ...withKeys(before, moves), handOver };
+  if (moves.length === 0 && isInPlace(after, place.stateDir)) return idle;
+  if (!isDryRun && moves.some((move) => move.isNew && needsRoot(move))) {
+    throw new Refusal('needs-root', 'Only root can encrypt with systemd-creds.', 'Run the same command with sudo.');
+  }
+  // Keys whose manifest was lost are being handed over already, and an undo must not end that.
+  const isRebuilt = before.keys.length > 0 && !readManifest(place.stateDir);
+  return {
+    stamp,
+    before: isRebuilt ? { ...before, handOver } : before,
+    after,
+    moves,
+    left,
+    python,
+    restarts: gatewaysToRestart(after, moves),
+  };
+}
+
+async function planProfile(
+  profile: Profile,
+  store: StoreName,
+  before: Manifest,
+): Promise<{ moves: Move[]; left: Left[] }> {
+  const { movable, left } = findPlaintext(profile);
+  const stored = await readKeys(before.keys.filter((key) => key.profile === profile.name));
+  const moves: Move[] = [];
+  for (const { name, value, where } of movable) {
+    const old = stored.find((key) => key.name === name);
+    if (old?.trouble)
+      left.push({ name, where, why: `the ${old.store} store, which has a key of that name, cannot be read` });
+    else if (old?.value && !value.equals(old.value)) {
+      left.push({ name, where, why: `the ${old.store} store has another value for it, and either could be the newer` });
+    } else {
+      const isKept = old?.value !== undefined && old.store !== 'keyring';
+      moves.push({ profile: profile.name, name, value, where, store: isKept ? old.store : store, isNew: !isKept });
+    }
+  }
+  const own = new Set([...stored, ...movable, ...left].map(({ name }) => name));
+  for (const { name, value, profile: source } of await readKeys(borrowedKeys(profile, before))) {
+    if (!value || own.has(name)) continue;
+    moves.push({ profile: profile.name, name, value, store, where: `profile ${source}`, isNew: true, isCopy: true });
+  }
+  return { moves, left };
+}
+
+/** `hermes profile create --clone` copies the pointer, so the clone runs on its source's keys. */
+function borrowedKeys(profile: Profile, { keys, handOver }: Manifest): StoredKey[] {
+  return keys.filter((key) => {
+    const route = handOver?.profiles[key.profile]?.route;
+    return key.profile !== profile.name && route && pointsAt(profile, route, folderOf(handOver, key.profile));
+  });
+}
+
+function isInPlace(wanted: Manifest, stateDir: string): boolean {
+  const { root, handOver } = wanted;
+  if (!handOver || JSON.stringify(readManifest(stateDir)?.handOver) !== JSON.stringify(handOver)) return false;
+  return (
+    handOver.gateways.every((gateway) => hasCurrentDropIn(stateDir, gateway)) &&
+    Object.entries(handOver.profiles).every(([name, { route }]) =>
+      pointsAt(profileAt(root, name), route, folderOf(handOver, name)),
+    )
+  );
+}
+
+function gatewaysToRestart({ root, handOver }: Manifest, moves: Move[]): Profile[] {
+  const running = (handOver?.gateways ?? []).map(({ profile }) => profileAt(root, profile)).filter(gatewayProcess);
+  if (running.length === 0 && moves.length > 0) {
+    throw new Refusal(
+      'gateway-not-running',
+      'No gateway is running, and the plaintext goes only after one has been seen to connect.',
+      'Start it with `hermes gateway start`, then run this again.',
+    );
+  }
+  const hosts = moves.map(({ profile }) => gatewayHost(profileAt(root, profile)).name);
+  return running.filter(({ name }) => hosts.includes(name));
+}

@@ -1,0 +1,65 @@
+import { isUtf8 } from 'node:buffer';
+import { parseConfig } from '../../hermes/config/parse.js';
+import { valueAt } from '../../hermes/config/read.js';
+import { decodeEnv } from '../../hermes/dotenv.js';
+import { parseDotenv } from '../../hermes/dotenv-syntax.js';
+import { cachedSecretNames, type Format, isLogin, type KeyFile } from '../../hermes/keys/places.js';
+import { MIB, readBytes } from '../../system/files.js';
+import { oneLine } from '../../system/text.js';
+import { findSecretsIn, isSecretStatement, isSecretVariable, nameToShow } from '../detect.js';
+
+/** A key in a file. It has the key's name and never its value. */
+export interface Find {
+  key: string;
+  /** The line, or the file inside an archive. */
+  place?: string;
+  isLogin?: boolean;
+}
+
+const MAX_KEY_FILE_BYTES = 4 * MIB;
+/** Shorter values in a comment are mostly examples. */
+const MIN_COMMENTED_LENGTH = 16;
+
+export async function scanFile({ path, format }: KeyFile): Promise<Find[]> {
+  if (format === 'zip') return (await import('./zip.js')).scanZip(path, scanBytes);
+  return scanBytes(readBytes(path, MAX_KEY_FILE_BYTES) ?? Buffer.alloc(0), format);
+}
+
+function scanBytes(bytes: Buffer, format: Format): Find[] {
+  const text = format === 'env' || isUtf8(bytes) ? decodeEnv(bytes) : bytes.toString('latin1');
+  if (format === 'env') return [...scanEnv(text), ...scanLines(text, /^\s*#/)];
+  const document = parse(text, format);
+  // A file that does not parse still gives its keys away.
+  if (document === undefined) return scanLines(text, /^/);
+  if (format === 'cache') return cachedSecretNames(document).map((key) => ({ key: oneLine(key, 128) }));
+  const finds = findSecretsIn(document).map(({ key, path }) => ({
+    key: oneLine(key, 128),
+    isLogin: format === 'auth' && isLogin(valueAt(document, path.slice(0, -1))),
+  }));
+  return [...finds, ...scanLines(text, /^\s*#/)];
+}
+
+function scanEnv(text: string): Find[] {
+  return parseDotenv(text)
+    .filter(isSecretStatement)
+    .map(({ name = '', line }) => ({ key: nameToShow(name), place: `line ${line}` }));
+}
+
+/** Looks for `name: value` and `NAME=value` in the lines that match. */
+function scanLines(text: string, wanted: RegExp): Find[] {
+  return text.split(/\r\n|\n|\r/).flatMap((line, index) => {
+    if (!wanted.test(line)) return [];
+    const [, name = '', value = ''] =
+      /^[\s#{-]{0,64}(?:export )?"?(\w{1,128})"? ?[=:] ?["']?([^\s"']+)/.exec(line) ?? [];
+    const isReal = value.length >= MIN_COMMENTED_LENGTH && /\d/.test(value) && !/x{6}|example|123456:ABC/i.test(value);
+    return isReal && isSecretVariable(name, value) ? [{ key: nameToShow(name), place: `line ${index + 1}` }] : [];
+  });
+}
+
+function parse(text: string, format: Format): unknown {
+  try {
+    return format === 'config' ? parseConfig(text, '').config : JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
