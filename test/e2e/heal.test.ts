@@ -1,14 +1,15 @@
+import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { DEV_HOME } from '../support/box.js';
 import { useBox, useHermes } from '../support/fixtures.js';
 import { DAMAGE } from '../support/store-damage.js';
-import { until } from '../support/until.js';
 
 const OTHER = { user: 'system', system: 'user' } as const;
 
 describe.each(['user', 'system'] as const)('with real Hermes under a %s unit', (gatewayScope) => {
   const box = useBox();
   const hermes = useHermes(box, { scope: gatewayScope });
-  const countMessages = async () => (await hermes.sql('SELECT count(*) AS n FROM messages'))[0].n;
+  const countMessages = async (file?) => (await hermes.sql('SELECT count(*) AS n FROM messages', [], file))[0].n;
   const found = async (table, word) => {
     const rows = await hermes.sql(
       `SELECT role FROM messages WHERE id IN (SELECT rowid FROM ${table} WHERE ${table} MATCH ?) ORDER BY id`,
@@ -27,7 +28,6 @@ describe.each(['user', 'system'] as const)('with real Hermes under a %s unit', (
     const messages = await countMessages();
     const pid = await hermes.pid();
     const earlierAlerts = box.telegram.alerts.length;
-    const earlierLines = (await box.journal()).length;
 
     DAMAGE.D4(box.hostPath('.hermes/state.db'));
 
@@ -44,12 +44,15 @@ describe.each(['user', 'system'] as const)('with real Hermes under a %s unit', (
     }
     expect((await box.upkeep('check', 'index', '--deep')).code).toBe(0);
 
-    const lines = await until('the journal lines', async () => (await box.journal()).slice(earlierLines));
-    console.log(
-      alert,
-      lines.map((l) => [l.PRIORITY, l.JOB, l.PROFILE, l.REASON, l.INCIDENT, l.MESSAGE].join('|')),
-      await box.sh('find .local/state/hermes-upkeep -type f; tail -n3 .local/state/hermes-upkeep/audit*'),
-      box.telegram.alerts,
+    const incident = /Incident (\w+)/.exec(alert)[1];
+    const lines = (await box.journal()).filter(({ INCIDENT }) => INCIDENT === incident);
+    expect(lines[0]).toMatchObject({ PRIORITY: '3', JOB: 'index', PROFILE: 'default', REASON: 'index-damaged' });
+    expect(lines.map(({ MESSAGE }) => MESSAGE).join('\n')).toMatch(
+      /Backing up.*Stopping the gateway.*Swapping the new index in.*Starting the gateway.*Search index repaired/s,
     );
+
+    const backups = `${DEV_HOME}/.local/state/hermes-upkeep/backups`;
+    const manifest = await box.sh(`grep -lE '"kind": ?"repair"' ${backups}/*/manifest.json | tail -n 1`);
+    expect(await countMessages(join(dirname(manifest), 'database.db'))).toBe(messages);
   });
 });

@@ -86,7 +86,7 @@ describe('the user unit', () => {
   test('sends an alert when it fails for good', async () => {
     await box.configure({ no_such_key: true });
     await box.systemctl('user', 'restart', 'hermes-upkeep');
-    await box.telegram.alert(/hermes-upkeep/i).finally(() => box.configure());
+    await box.telegram.alert(/supervisor died.*no_such_key/s).finally(() => box.configure());
     expect(await state('user')).toBe('failed');
   });
 

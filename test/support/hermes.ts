@@ -1,3 +1,4 @@
+import { posix } from 'node:path';
 import { stringify } from 'yaml';
 import { BOX_VENV, type Box, DEV_HOME, type Scope } from './box.js';
 import { merge, type Settings } from './merge.js';
@@ -111,9 +112,9 @@ export class Hermes {
     return this.box.run(['hermes', '-p', this.profile, ...args]);
   }
 
-  /** Runs one statement as dev, on Hermes's own SQLite. `database` is a path from this home. */
+  /** Runs one statement as dev, on Hermes's own SQLite. `database` is absolute, or a path from this home. */
   async sql(statement: string, params: unknown[] = [], database = 'state.db') {
-    const argv = [`${BOX_VENV}/bin/python`, '-S', '-c', QUERY, `${this.home}/${database}`];
+    const argv = [`${BOX_VENV}/bin/python`, '-S', '-c', QUERY, posix.resolve(this.home, database)];
     return JSON.parse(succeeded(await this.box.run(argv, { input: JSON.stringify([statement, params]) }), statement));
   }
 }

@@ -24,13 +24,9 @@ export class StandIn {
     { writeEveryMs = 0 } = {},
   ) {
     const { home, hermesHome, telegram } = scratch;
-    const gateway = [
-      process.execPath,
-      GATEWAY,
-      hermesHome,
-      `${writeEveryMs}`,
-      `${telegram.url}/bot${HERMES_BOT_TOKEN}`,
-    ];
+    // In a file, since our config refuses a command line that holds a token.
+    const settings = { home: hermesHome, writeEveryMs, botUrl: `${telegram.url}/bot${HERMES_BOT_TOKEN}` };
+    const gateway = [process.execPath, GATEWAY, scratch.write('stand-in.json', JSON.stringify(settings))];
     this.commands = {
       stop_command: ['sh', '-c', STOP, join(hermesHome, 'gateway.lock')],
       start_command: ['sh', '-c', START, join(home, 'stand-in.log'), ...gateway],

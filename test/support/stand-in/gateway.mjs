@@ -1,5 +1,5 @@
 // Looks like a Hermes gateway from outside: the same pid, lock, state, marker and log files.
-// Arguments: HERMES_HOME, the milliseconds between messages of its own (0 for none), and a bot's URL to answer.
+// Its argument is a JSON file: HERMES_HOME, the time between messages of its own (0 for none), and its bot's URL.
 import { randomUUID } from 'node:crypto';
 import {
   appendFileSync,
@@ -15,7 +15,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import Database from 'better-sqlite3';
 import koffi from 'koffi';
 
-const [home, everyMs, botUrl] = process.argv.slice(2);
+const { home, writeEveryMs, botUrl } = JSON.parse(readFileSync(process.argv[2], 'utf8'));
 const SESSION = 'stand-in';
 const LOCK_EX_NB = 6;
 const startTime = Number(readFileSync('/proc/self/stat', 'utf8').split(') ').at(-1).split(' ')[19]);
@@ -37,15 +37,15 @@ replace('gateway.pid', identity);
 process.on('SIGTERM', () => exit(isStopPlanned() ? 0 : 1)).on('SIGINT', () => exit(0));
 setState('starting');
 const db = openStore();
-if (botUrl) await callBot('deleteWebhook', { drop_pending_updates: true }).catch(() => {});
+await callBot('deleteWebhook', { drop_pending_updates: true }).catch(() => {});
 beat();
 followMarkers();
 setInterval(beat, 30_000);
 setInterval(followMarkers, 100);
-if (Number(everyMs) > 0) {
-  setInterval(() => state === 'running' && store('user', `note ${randomUUID()}`), Number(everyMs));
+if (writeEveryMs > 0) {
+  setInterval(() => state === 'running' && store('user', `note ${randomUUID()}`), writeEveryMs);
 }
-if (botUrl) await answerChats();
+await answerChats();
 
 function openStore() {
   try {
