@@ -18,6 +18,9 @@ export const NO_INDEX: IndexObservation = {
   message: 'Hermes has no search index yet.',
 };
 
+/** One for both indexes, and for the worse damage that a closer look at them may turn up. */
+const INCIDENT = 'damage';
+
 export function describe(context: IndexContext, knowledge: Knowledge, failures: FailedWrites): IndexObservation[] {
   const verdict = currentVerdict(knowledge);
   const found = verdict ? describeVerdict(context, verdict, failures) : [];
@@ -44,12 +47,22 @@ function describeVerdict(context: IndexContext, verdict: Verdict, failures: Fail
   if (storeDamage) {
     const { message, hint } = tellStoreDamage(storeDamage, context.profile);
     const whole = [message, ...tellFailedWrites(failures)].join(' ');
-    return [{ state: 'failing', reason: 'store-damaged', title: 'message store damaged', message: whole, hint }];
+    return [
+      {
+        state: 'failing',
+        reason: 'store-damaged',
+        title: 'message store damaged',
+        incident: INCIDENT,
+        escalates: true,
+        message: whole,
+        hint,
+      },
+    ];
   }
   const mendable = {
     state: 'failing',
     title: 'search index damaged',
-    incident: 'index-damaged',
+    incident: INCIDENT,
     hint: 'Run `hermes-upkeep repair`.',
     remedy: repairRemedy(context.settings),
   } as const;

@@ -30,7 +30,6 @@ const reasons = [
   'store-changed',
   'must-stop',
   'repair-unproven',
-  'repair-interrupted',
 ] as const;
 
 export type IndexSettings = z.output<typeof settings> & { repair: z.output<typeof repair> };

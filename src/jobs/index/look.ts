@@ -33,7 +33,7 @@ export async function look(context: IndexContext): Promise<IndexObservation[]> {
   const knowledge = recall(context, stamp);
   const failures = failedWrites(context);
 
-  if (context.pass === 'quick') await probe(context, knowledge, stamp);
+  if (context.pass === 'quick') await quick(context, knowledge, stamp);
   else if (context.pass === 'deep') await goDeep(context, knowledge);
   else await routine(context, knowledge, stamp);
 
@@ -45,6 +45,14 @@ export async function look(context: IndexContext): Promise<IndexObservation[]> {
   if (looksSound(knowledge) && !isUnexplained(failures, knowledge)) resetFailedWrites(context);
   remember(context, knowledge);
   return describe(context, knowledge, failures);
+}
+
+/** On a small store, new damage is looked at closely at once, so that the first alert is the right one. */
+async function quick(context: IndexContext, knowledge: Knowledge, store: StoreStamp): Promise<void> {
+  const isDamaged = (): boolean => Boolean(currentVerdict(knowledge)?.damage.length);
+  const wasDamaged = isDamaged() || Boolean(knowledge.examination?.verdict.storeDamage);
+  await probe(context, knowledge, store);
+  if (!wasDamaged && isDamaged() && store.bytes <= DEEP_UP_TO.always) await goDeep(context, knowledge);
 }
 
 async function probe(context: IndexContext, knowledge: Knowledge, { content: stamp }: StoreStamp): Promise<void> {

@@ -9,7 +9,7 @@ import { type StoreStamp, stampStore } from '../../hermes/store/stamp.js';
 import { DAY } from '../../system/duration.js';
 import { Refusal } from '../../system/errors.js';
 import { formatCount } from '../../system/text.js';
-import { createBackup, removeLeftovers, withWorkFolder } from '../backup/store.js';
+import { createBackup, withWorkFolder } from '../backup/store.js';
 import type { ActionContext, ActionResult, Intent, Remedy } from '../remedy.js';
 import { checkDeeply, HEAVY_BYTES, refuseIfBusy } from './deep.js';
 import { withEngine } from './engine.js';
@@ -28,7 +28,6 @@ export type RepairDetails = {
   messagesAfter: number | null;
   backup: string | null;
   storeLockedMs: number;
-  gatewayDownMs: number;
 };
 
 /** What is written down, for whoever comes after a kill. */
@@ -37,6 +36,13 @@ interface Progress {
   /** Set once the new index is committed. */
   result?: ActionResult;
 }
+
+export const NO_DETAILS: RepairDetails = {
+  messagesBefore: null,
+  messagesAfter: null,
+  backup: null,
+  storeLockedMs: 0,
+};
 
 const STOP_STEPS = {
   always: 'Let running turns finish and stop the gateway, if it is running',
@@ -64,11 +70,10 @@ export function repairRemedy({ repair }: IndexSettings): Remedy<IndexSettings> {
 export async function recover(context: RepairContext, { data }: Intent): Promise<ActionResult> {
   const { details, result } = data as Progress;
   const path = stateDbPath(context.profile);
-  removeLeftovers(context.stateDir);
   remember(context, undefined);
   if (stampStore(`${path}-journal`)) await withEngine(context, ({ swap }) => swap.playBackJournal(path));
   const lines = ['The repair was cut short. It leaves the old index or the new one, and never changes messages.'];
-  return result ?? { outcome: 'failed', reason: 'repair-interrupted', title: 'repair interrupted', lines, details };
+  return result ?? { outcome: 'failed', reason: 'interrupted', title: 'repair interrupted', lines, details };
 }
 
 async function repairStore(context: RepairContext, dir: string): Promise<ActionResult> {
@@ -84,7 +89,7 @@ async function repairStore(context: RepairContext, dir: string): Promise<ActionR
   requireRoom('The repair', stamp.bytes, context.stateDir, context.profile.dir);
   refuseIfStoreLocked(path);
   if (!keepsGatewayRunning(context, writesFail, failedWrites(context))) await refuseOtherHolders(context);
-  let details = { ...NO_DETAILS, messagesBefore: counts.messages ?? 0 } as RepairDetails;
+  let details: RepairDetails = { ...NO_DETAILS, messagesBefore: counts.messages ?? 0 };
   context.begin({ details } satisfies Progress);
 
   context.progress('Backing up, and building the new index');
@@ -104,14 +109,6 @@ async function repairStore(context: RepairContext, dir: string): Promise<ActionR
   resetFailedWrites(context);
   return result;
 }
-
-export const NO_DETAILS: RepairDetails = {
-  messagesBefore: null,
-  messagesAfter: null,
-  backup: null,
-  storeLockedMs: 0,
-  gatewayDownMs: 0,
-};
 
 async function confirm(context: IndexContext, stamp: StoreStamp, snapshot: string): Promise<Verdict> {
   const knowledge = recall(context, stamp);
@@ -171,13 +168,12 @@ function unneeded(messages: number): ActionResult {
 }
 
 function report(context: IndexContext, { damage }: Verdict, backup: string, replaced: Replaced): ActionResult {
-  const { messagesBefore, messagesAfter, lockedMs, downMs, keptRunning } = replaced;
+  const { messagesBefore, messagesAfter, lockedMs, keptRunning } = replaced;
   const details: RepairDetails = {
     messagesBefore,
     messagesAfter,
     backup,
     storeLockedMs: Math.round(lockedMs),
-    gatewayDownMs: Math.round(downMs),
   };
   const lines = [
     damage.length > 0

@@ -24,7 +24,6 @@ export interface Replacement {
 }
 
 export interface Replaced extends Written {
-  downMs: number;
   keptRunning: boolean;
 }
 
@@ -47,7 +46,7 @@ export function replaceIndexes(
       holdingStoreLocks(path, async () => {
         context.progress('Swapping the new index in');
         const swapped = built.length > 0 ? await swap.swapIn(path, draft, built).catch(refuseIfBusy) : undefined;
-        if (swapped) onCommit({ ...swapped, downMs: 0, keptRunning });
+        if (swapped) onCommit({ ...swapped, keptRunning });
         const swept = sweeps ? await swap.sweep(path) : undefined;
         if (swapped) return { ...swapped, lockedMs: swapped.lockedMs + (swept?.lockedMs ?? 0) };
         if (swept) return swept;
@@ -55,11 +54,11 @@ export function replaceIndexes(
         throw new Refusal('must-stop', 'state.db is too large to sweep under a running gateway.', hint);
       });
 
-    if (keptRunning) return { ...(await write()), downMs: 0, keptRunning };
+    if (keptRunning) return { ...(await write()), keptRunning };
     await refuseOtherHolders(context);
-    const { value, downMs } = await context.whileStopped(() => refuseHolders(context).then(write), {
+    const { value } = await context.whileStopped(() => refuseHolders(context).then(write), {
       drain: !writesFail,
     });
-    return { ...value, downMs, keptRunning };
+    return { ...value, keptRunning };
   });
 }

@@ -63,10 +63,11 @@ export function scrubBlocks(db: Connection, name: string, budgetBytes: number, b
     const sum = checksum(blocks);
     const isFixed = pages ? !(now.merging && now.first === pages[0]) : now.last === segment.last;
     const expected = isFixed ? known.stretches[key]?.[0] : undefined;
-    if (sum !== expected) {
+    // With no limit, known blocks are verified as well, because their directory rows may have changed.
+    if (sum !== expected || budgetBytes === Number.POSITIVE_INFINITY) {
       if (pages) reader.verifyLeaves(now, pages[0], blocks);
       else reader.verifySkipLists(now, blocks);
-      changed ||= expected !== undefined;
+      changed ||= expected !== undefined && sum !== expected;
     }
     known.stretches[key] = [sum, startedAt];
     spentBytes += blocks.reduce((bytes, { length }) => bytes + length, 0) * (sum === expected ? 1 : VERIFY_WEIGHT);

@@ -48,7 +48,7 @@ test.each([0, 0.5, 1])(
     withStore(path, (db) => addMessages(db, 3));
 
     expect([scrub().suspicious, scrub().suspicious]).toEqual([true, true]);
-    expect((await deepCheck(path)).damage).toMatchObject([{ index: TRIGRAMS }]);
+    expect((await deepCheck(path, `${path}.json`)).damage).toMatchObject([{ index: TRIGRAMS }]);
   },
 );
 
