@@ -4,7 +4,7 @@ import { type EnvStatement, parseDotenv } from './dotenv-syntax.js';
 import type { Profile } from './home.js';
 
 /** Where an administrator pins settings and keys for every Hermes on the machine. */
-const POLICY_DIR = '/etc/hermes';
+export const POLICY_DIR = '/etc/hermes';
 
 const VARIABLE = /\$\{([^}:]{0,256})(?::-([^}]{0,4096}))?\}/g;
 /** The most that Linux passes to a program in one variable. */

@@ -1,7 +1,7 @@
 import { realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { configPath, managedDir, SYSTEM_MANAGED_DIR } from '../hermes/config/read.js';
-import { envPath } from '../hermes/dotenv.js';
+import { configPath, managedDir } from '../hermes/config/read.js';
+import { envPath, POLICY_DIR } from '../hermes/dotenv.js';
 import { gatewayHost, gatewayProcess } from '../hermes/gateway/process.js';
 import { type ControlSettings, findControl } from '../hermes/gateway/service.js';
 import { listProfiles, type Profile } from '../hermes/home.js';
@@ -43,7 +43,7 @@ export async function planHandOver(
   const entries = profiles.map((profile) => {
     const policyDir = manifest.handOver?.profiles[profile.name]?.policyDir ?? managedDir(profile);
     const route = chooseRoute(profile, profiles, supported);
-    return [profile.name, { route, policyDir: isOurs(policyDir) ? SYSTEM_MANAGED_DIR : policyDir }] as const;
+    return [profile.name, { route, policyDir: isOurs(policyDir) ? POLICY_DIR : policyDir }] as const;
   });
   return {
     python,
