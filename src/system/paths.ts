@@ -1,0 +1,16 @@
+import { realpathSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+
+/** Whether `path` is `folder` or lies under it. Both are absolute, and are compared as text. */
+export function isWithin(path: string, folder: string): boolean {
+  return join(path, '/').startsWith(join(folder, '/'));
+}
+
+/** With links resolved as far as the path exists and we may look. */
+export function realPath(path: string): string {
+  try {
+    return realpathSync(path);
+  } catch {
+    return join(realPath(dirname(path)), basename(path));
+  }
+}
