@@ -1,7 +1,6 @@
-import { lstatSync, realpathSync, rmSync, statSync } from 'node:fs';
-import { join } from 'node:path';
+import { lstatSync, realpathSync, statSync } from 'node:fs';
 import { KnownError, Refusal } from '../../system/errors.js';
-import { listDir, makePrivateDir, unlessMissing, writeAtomically } from '../../system/files.js';
+import { unlessMissing, writeAtomically } from '../../system/files.js';
 import type { Profile } from '../home.js';
 import { type ConfigChange, editText } from './edit-text.js';
 import { configPath, readConfigText } from './read.js';
@@ -16,12 +15,9 @@ export interface Edit {
 }
 
 export interface WriteOptions {
-  /** Our state folder. Without it no copy is kept. */
-  copyTo?: string;
+  /** Gets the old text before it is replaced, and says where it kept it. */
+  keepCopy?: (profile: Profile, text: string) => string;
 }
-
-const COPIES_KEPT = 10;
-const SECRET_LINE = /((?:key|token|secret|password|authorization)["']?[ \t]*:[ \t]+)(?!["']?\$\{)[^\s,}][^\r\n,}]*/gi;
 
 export function editConfig(profile: Profile, changes: readonly ConfigChange[], options: WriteOptions = {}): Edit {
   const before = readConfigText(configPath(profile)) ?? '';
@@ -29,10 +25,10 @@ export function editConfig(profile: Profile, changes: readonly ConfigChange[], o
 }
 
 /** Puts `after` in the place of `before`, unless the file has changed since that was read. */
-export function writeConfig(profile: Profile, { before, after }: Edit, { copyTo }: WriteOptions = {}): Edit {
+export function writeConfig(profile: Profile, { before, after }: Edit, { keepCopy }: WriteOptions = {}): Edit {
   if (after === before) return { before, after };
   const { path, mode } = writableFile(configPath(profile));
-  const copy = copyTo && before ? keepCopy(join(copyTo, 'config-copies', profile.name), before) : undefined;
+  const copy = before ? keepCopy?.(profile, before) : undefined;
   if ((readConfigText(path) ?? '') !== before) {
     throw new Refusal('config-changed', `${path} changed while it was being edited.`, 'Run the command again.');
   }
@@ -55,11 +51,4 @@ function writableFile(link: string): { path: string; mode?: number } {
     throw new Refusal('config-uneditable', `${path} belongs to another user.`, 'Have its owner edit it.');
   }
   return { path, mode: mode & 0o777 };
-}
-
-function keepCopy(dir: string, text: string): string {
-  const copy = join(makePrivateDir(dir), `${new Date().toISOString().replaceAll(':', '')}.yaml`);
-  writeAtomically(copy, text.replace(SECRET_LINE, '$1"[redacted]"'));
-  for (const name of listDir(dir).slice(0, -COPIES_KEPT)) rmSync(join(dir, name));
-  return copy;
 }

@@ -4,6 +4,7 @@ import { codeOf, KnownError } from '../../system/errors.js';
 import { readBytes, stampOf } from '../../system/files.js';
 import { environment } from '../../system/proc.js';
 import { isRecord } from '../../system/text.js';
+import { readEnv } from '../dotenv.js';
 import { gatewayHost, gatewayProcess } from '../gateway/process.js';
 import type { Profile } from '../home.js';
 import { type HermesConfig, parseConfig } from './parse.js';
@@ -34,11 +35,11 @@ export function configPath({ dir }: Profile): string {
   return join(dir, 'config.yaml');
 }
 
-/** The folder whose config.yaml and .env overrule the profile's: the running gateway's, else the one a shell would get. */
+/** The folder whose config.yaml and .env overrule the profile's: as .env, the gateway or our shell names it. */
 export function managedDir(profile: Profile): string {
   const gateway = gatewayProcess(gatewayHost(profile));
-  const named = (gateway && environment(gateway.pid)?.get('HERMES_MANAGED_DIR')) ?? process.env.HERMES_MANAGED_DIR;
-  return named?.trim() || SYSTEM_MANAGED_DIR;
+  const inherited = (gateway && environment(gateway.pid)?.get('HERMES_MANAGED_DIR')) ?? process.env.HERMES_MANAGED_DIR;
+  return (readEnv(profile).get('HERMES_MANAGED_DIR') ?? inherited)?.trim() || SYSTEM_MANAGED_DIR;
 }
 
 /** Hermes ignores a managed file that it cannot read. */

@@ -2,6 +2,7 @@ import { ALLOWLIST_KEY, isAllowed, readAllowlist } from '../../hermes/approvals/
 import { editConfig } from '../../hermes/config/edit.js';
 import { configPath, managedDir, readManagedConfig } from '../../hermes/config/read.js';
 import type { Profile } from '../../hermes/home.js';
+import { copyTo } from '../../secrets/config-copy.js';
 import { DAY } from '../../system/duration.js';
 import { KnownError, Refusal } from '../../system/errors.js';
 import type { ActionContext, ActionResult, Remedy } from '../remedy.js';
@@ -49,7 +50,7 @@ async function addEntry(context: ActionContext<ApprovalsSettings>, id: string, e
   }
 
   context.begin({ entry });
-  const { copy } = editConfig(profile, [{ append: ALLOWLIST_KEY, value: entry }], { copyTo: stateDir });
+  const { copy } = editConfig(profile, [{ append: ALLOWLIST_KEY, value: entry }], copyTo(stateDir));
   if (!isAllowed(before.record.command ?? '', await readAllowlist(profile))) {
     throw new KnownError('config-changed', `${configPath(profile)} does not hold the new entry.`, 'Check the file.');
   }

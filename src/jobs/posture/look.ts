@@ -1,8 +1,95 @@
+import { readSetup } from '../../hermes/posture/setup.js';
+import { KnownError } from '../../system/errors.js';
+import { counted, oneLine } from '../../system/text.js';
 import type { LookContext, Observation } from '../job.js';
+import type { ActionContext, ActionResult, Intent } from '../remedy.js';
+import { acceptedRisks } from './accepted.js';
+import { findWeakened } from './history.js';
 import type { PostureReason, PostureSettings } from './job.js';
+import { measureRisks, type Risk } from './risks.js';
 
-export async function look(
-  _context: LookContext<PostureSettings>,
-): Promise<Observation<PostureSettings, PostureReason>[]> {
-  return [];
+type Found = Observation<PostureSettings, PostureReason>;
+
+/** One incident that never closes, so its findings are sent at the first audit and not again. */
+const FIRST_AUDIT = { incident: 'first audit', tone: 'notice', title: 'first posture audit' } as const;
+
+export async function look(context: LookContext<PostureSettings>): Promise<Found[]> {
+  try {
+    const found = await audit(context);
+    context.memory.set('last', found);
+    return found;
+  } catch (error) {
+    if (!(error instanceof KnownError) || error.reason !== 'config-malformed') throw error;
+    // What was wrong before is no better for being unreadable.
+    const last = context.memory.get<Found[]>('last') ?? [];
+    return [malformed(error), ...last.filter(({ state }) => state === 'failing'), ...last.slice(0, 1).map(unaudited)];
+  }
+}
+
+export async function recover(context: ActionContext<PostureSettings>, intent: Intent): Promise<ActionResult> {
+  if (intent.target === 'sandbox') return (await import('./sandbox/remedy.js')).recoverSandbox(context, intent);
+  return (await import('./harden/remedy.js')).recoverHardening(context, intent);
+}
+
+async function audit({ profile, settings, memory }: LookContext<PostureSettings>): Promise<Found[]> {
+  const risks = measureRisks(await readSetup(profile), profile, settings);
+  const accepted = acceptedRisks(settings, profile);
+  const weakened = findWeakened(memory, risks, accepted);
+  const findings = [...risks.hazards, ...risks.gauges].flatMap((risk) =>
+    toFinding(risk, accepted.get(risk.key), weakened.has(risk)),
+  );
+  return [summary(findings), ...findings];
+}
+
+function toFinding(
+  { key: subject, looseness, problem }: Risk,
+  excuse: string | undefined,
+  isWeakened: boolean,
+): Found[] {
+  if (!problem) return [];
+  const { message, hint, isFault } = problem;
+  if (excuse) {
+    return [{ subject, state: 'ok', reason: 'posture-accepted', message: `${message} Accepted: ${oneLine(excuse)}` }];
+  }
+  if (!isFault && !isWeakened)
+    return [{ ...FIRST_AUDIT, subject, state: 'ok', reason: 'posture-advice', message, hint }];
+  return [
+    {
+      subject,
+      state: 'failing',
+      reason: isFault ? 'posture-unsafe' : 'posture-weakened',
+      title: isWeakened ? 'posture weakened' : FIRST_AUDIT.title,
+      message,
+      hint,
+      incident: `${looseness} ${subject}`,
+      tone: 'notice',
+    },
+  ];
+}
+
+function summary(findings: Found[]): Found {
+  const count = (...reasons: PostureReason[]): number =>
+    findings.filter(({ reason }) => reasons.includes(reason)).length;
+  const parts = [
+    counted(count('posture-unsafe', 'posture-weakened'), 'fault'),
+    `${counted(count('posture-advice'), 'setting')} that could be stricter`,
+    counted(count('posture-accepted'), 'accepted risk'),
+  ];
+  const message = findings.length > 0 ? `The audit found ${parts.join(', ')}.` : 'Every setting meets the policy.';
+  return { ...FIRST_AUDIT, state: 'ok', reason: 'posture-summary', message };
+}
+
+function unaudited(lastSummary: Found): Found {
+  return { ...lastSummary, message: 'The other findings are from the last config.yaml that parsed.' };
+}
+
+function malformed({ message }: KnownError): Found {
+  return {
+    subject: 'config.yaml',
+    state: 'failing',
+    reason: 'config-malformed',
+    title: 'config.yaml is broken',
+    message: `${message} Every Hermes that starts now runs on its defaults, with a shell on this machine.`,
+    hint: 'Correct the file now, before the gateway restarts.',
+  };
 }

@@ -3,6 +3,7 @@ import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { editConfig, writeConfig } from '#src/hermes/config/edit.js';
 import { profileAt } from '#src/hermes/home.js';
+import { copyTo } from '#src/secrets/config-copy.js';
 import { useScratch } from '../../support/fixtures.js';
 
 const CHANGE = [{ set: 'agent.max_turns', value: 30 }];
@@ -16,16 +17,28 @@ test('keeps the mode, and a private copy without inline keys', async () => {
   const { scratch, profile, file } = await useProfile();
   const before = `model:\n  api_key: hunter2hunter2\n  max_tokens: 9\nvision: {api_key: "\${KEY}"}\n`;
   scratch.write(file, before, 0o640);
-  const { copy } = editConfig(profile, CHANGE, { copyTo: scratch.stateDirectory });
+  const { copy } = editConfig(profile, CHANGE, copyTo(scratch.stateDirectory));
   expect(scratch.read(file)).toBe(`${before}agent:\n  max_turns: 30\n`);
   expect([statSync(file).mode & 0o777, statSync(copy).mode & 0o777]).toEqual([0o640, 0o600]);
   expect(scratch.read(copy)).toMatch(/^model:\n {2}api_key: "?\[redacted]"?\n {2}max_tokens: 9\n.*\{KEY}/);
 });
 
+test.each([
+  'model:\n  api_key: >-\n    hunter2hunter2\n',
+  'mcp: {args: [--api-key, hunter2hunter2]}\n',
+  'proxy: http://me:hunter2hunter2@host\n',
+  '# api_key: hunter2hunter2\n',
+  'token: "hunter2hunter2"\ntoken: ""\n',
+])('the copy of %j holds no key', async (before) => {
+  const { scratch, profile, file } = await useProfile();
+  scratch.write(file, before);
+  expect(scratch.read(editConfig(profile, CHANGE, copyTo(scratch.stateDirectory)).copy)).not.toContain('hunter2');
+});
+
 test('an edit that changes nothing writes nothing', async () => {
   const { scratch, profile, file } = await useProfile();
   const { ino } = statSync(scratch.write(file, 'agent: {max_turns: 30}'));
-  expect(editConfig(profile, CHANGE, { copyTo: scratch.stateDirectory }).copy).toBeUndefined();
+  expect(editConfig(profile, CHANGE, copyTo(scratch.stateDirectory)).copy).toBeUndefined();
   expect(statSync(file).ino).toBe(ino);
 });
 

@@ -1,0 +1,48 @@
+import type { Command } from 'commander';
+import type { State } from '../../jobs/job.js';
+import type { Verdict } from '../../jobs/posture/prove/move.js';
+import { type Proof, prove } from '../../jobs/posture/prove/prove.js';
+import { worstState } from '../../supervisor/verdict.js';
+import { EXIT, paint, print, printJson, printWrapped } from '../output.js';
+import { withExamples } from '../program.js';
+import { sandboxSpec } from '../sandbox-spec.js';
+import { openSession } from '../session.js';
+
+const STATES: Record<Verdict['result'], State> = { contained: 'ok', open: 'failing', 'not-tested': 'unknown' };
+const RESULT_WIDTH = 12;
+
+export function define(command: Command): void {
+  withExamples(command, ['prove', '--profile work prove --json']).action(async () => {
+    const session = await openSession(command);
+    const proofs: (Proof & { profile: string })[] = [];
+    for (const profile of session.profiles()) {
+      session.progress(`Trying the moves on ${profile.name}`);
+      const layers = await prove(profile, await sandboxSpec(session, profile), session.shutdown);
+      proofs.push(...layers.map((proof) => ({ profile: profile.name, ...proof })));
+    }
+    const moves = proofs.flatMap(({ profile, layer, verdicts }) =>
+      verdicts.map((each) => ({ profile, layer, ...each })),
+    );
+    const state = worstState(moves.map(({ result }) => STATES[result]));
+    process.exitCode = EXIT[state];
+    if (session.options.json) return printJson({ layers: proofs.map(({ verdicts, ...layer }) => layer), moves });
+
+    for (const { profile, about, verdicts } of proofs) {
+      print(paint('bold', `${about} (${profile})`));
+      verdicts.forEach(printVerdict);
+    }
+    const counts = Object.keys(STATES).map(
+      (result) => `${moves.filter((move) => move.result === result).length} ${label(result)}`,
+    );
+    print(paint(state, `${counts.join(', ')}.`));
+  });
+}
+
+function printVerdict({ result, description, detail }: Verdict): void {
+  print('  ', paint(STATES[result], label(result).padEnd(RESULT_WIDTH)), description);
+  if (detail) printWrapped(detail, ' '.repeat(RESULT_WIDTH + 2));
+}
+
+function label(result: string): string {
+  return result.replace('-', ' ');
+}

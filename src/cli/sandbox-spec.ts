@@ -1,0 +1,17 @@
+import type { Profile } from '../hermes/home.js';
+import { findHermesPython } from '../hermes/installation.js';
+import { postureJob } from '../jobs/posture/job.js';
+import type { SandboxSpec } from '../jobs/posture/sandbox/spec.js';
+import { settingsOf } from '../supervisor/config/schema.js';
+import type { Session } from './session.js';
+
+/** The sandbox that our config describes. */
+export async function sandboxSpec({ config, places }: Session, profile: Profile): Promise<SandboxSpec> {
+  return {
+    ...settingsOf(config, postureJob).sandbox,
+    hermesRoot: places.root,
+    python: await findHermesPython(profile),
+    configFile: places.configPath,
+    stateDir: places.stateDir,
+  };
+}

@@ -1,0 +1,205 @@
+import { valueAt } from '../config/read.js';
+import { isTruthy } from '../config/scalars.js';
+import { configOf, isOn, type Setup, settingOf, terminalVariable, textsIn, variableOf } from './setup.js';
+
+/** The `harden` section of our config. */
+export interface Policy {
+  terminal_backend: 'docker' | 'local';
+  ephemeral: boolean;
+  /** In milliseconds. */
+  lifetime: number;
+  mount_cwd: boolean;
+  network: boolean;
+  forward_env: string[];
+  loop_hard_stop: boolean;
+  approvals: 'manual' | 'smart' | 'off';
+  cron_approvals: 'deny' | 'approve';
+  single_query_approvals: 'deny' | 'approve';
+  unattended_approvals: 'deny' | 'approve';
+  max_turns: number;
+  subagent_auto_approve: boolean;
+  session_reset: 'both' | 'idle' | 'daily' | 'none';
+  local_first: boolean;
+}
+
+/** A key of Hermes's that `harden` sets and the audit watches. */
+export interface BaselineKey {
+  key: string;
+  /** What Hermes uses when the key is not set. */
+  fallback: unknown;
+  /** Lower is stricter. */
+  looseness(value: unknown): number;
+  wanted(policy: Policy, current: unknown): unknown;
+  risk: string;
+  /** From this looseness on it is a fault, whatever it was before. */
+  faultFrom?: number;
+  variable?: string;
+  needsContainer?: boolean;
+}
+
+/** A baseline key as one profile has it. */
+export interface Reading extends BaselineKey {
+  value: unknown;
+  source: 'config' | 'managed' | 'dotenv' | 'unit' | 'default';
+  target: unknown;
+}
+
+export const BACKEND = 'terminal.backend';
+export const APPROVALS = 'approvals.mode';
+export const NETWORK = 'terminal.docker_network';
+/** More than any real limit, and still a number that JSON can hold. */
+const UNLIMITED = Number.MAX_SAFE_INTEGER;
+
+const word = (value: unknown): string => String(value).trim().toLowerCase();
+const whenOn = (value: unknown): number => Number(isOn(value));
+const whenOff = (value: unknown): number => Number(!isOn(value));
+const asLimit = (value: unknown): number => (Number(value) > 0 ? Math.min(Number(value), UNLIMITED) : UNLIMITED);
+
+const container = (name: string, rest: Omit<BaselineKey, 'key'>): BaselineKey => ({
+  key: `terminal.${name}`,
+  variable: terminalVariable(`terminal.${name}`),
+  needsContainer: true,
+  ...rest,
+});
+
+const forwarding: Omit<BaselineKey, 'key'> = {
+  fallback: [],
+  looseness: (value) => textsIn(value).length,
+  wanted: (policy, current) => textsIn(current).filter((name) => policy.forward_env.includes(name)),
+  risk: "These variables reach the agent's shell.",
+};
+
+const unwatched = (name: string, runs: string, wanted: BaselineKey['wanted']): BaselineKey => ({
+  key: `approvals.${name}`,
+  fallback: 'deny',
+  // A bare `off` is a boolean and denies, but the quoted word approves.
+  looseness: (value) => Number(['approve', 'allow', 'yes', 'off'].includes(word(value))),
+  wanted,
+  risk: `Dangerous commands in ${runs} run with nobody watching.`,
+  faultFrom: 1,
+});
+
+const BASELINE: BaselineKey[] = [
+  {
+    key: BACKEND,
+    variable: terminalVariable(BACKEND),
+    fallback: 'local',
+    looseness: (value) => Number(!/^(?:docker|singularity|modal|daytona|vercel_sandbox|ssh)$/.test(word(value))),
+    wanted: (policy) => policy.terminal_backend,
+    risk: "The agent's shell runs on this machine, as you.",
+  },
+  container('container_persistent', {
+    fallback: true,
+    looseness: whenOn,
+    wanted: (policy) => !policy.ephemeral,
+    risk: "What a command plants in the container's files lasts.",
+  }),
+  container('docker_persist_across_processes', {
+    fallback: true,
+    looseness: whenOn,
+    wanted: (policy) => !policy.ephemeral,
+    risk: 'An old container is used again, with its old mounts and whatever runs in it.',
+  }),
+  container('lifetime_seconds', {
+    fallback: 300,
+    looseness: asLimit,
+    wanted: (policy) => Math.ceil(policy.lifetime / 1000),
+    risk: 'An idle container lives on for that many seconds.',
+  }),
+  container('docker_mount_cwd_to_workspace', {
+    fallback: false,
+    looseness: whenOn,
+    wanted: (policy) => policy.mount_cwd,
+    risk: 'The container can change the folder that Hermes was started in.',
+  }),
+  container('docker_network', {
+    fallback: true,
+    looseness: whenOn,
+    wanted: (policy) => policy.network,
+    risk: 'A command in the container can send data out and fetch code.',
+  }),
+  container('docker_forward_env', forwarding),
+  { key: 'terminal.env_passthrough', ...forwarding },
+  {
+    key: 'tool_loop_guardrails.hard_stop_enabled',
+    fallback: false,
+    looseness: whenOff,
+    wanted: (policy) => policy.loop_hard_stop,
+    risk: 'A failing tool call can repeat until the turns run out.',
+  },
+  {
+    key: 'tool_loop_guardrails.warnings_enabled',
+    fallback: true,
+    looseness: whenOff,
+    wanted: () => true,
+    risk: 'The model is not told that it repeats itself.',
+  },
+  {
+    key: APPROVALS,
+    fallback: 'smart',
+    // A bare `off` or `no` is the boolean, and an unknown word means manual.
+    looseness: (value) => (value === false || word(value) === 'off' ? 2 : Number(word(value) === 'smart')),
+    wanted: (policy) => policy.approvals,
+    risk: 'Dangerous commands can run without your yes.',
+    faultFrom: 2,
+  },
+  unwatched('cron_mode', 'cron jobs', (policy) => policy.cron_approvals),
+  unwatched('single_query_mode', 'single queries', (policy) => policy.single_query_approvals),
+  unwatched('unattended_mode', 'webhook and API sessions', (policy) => policy.unattended_approvals),
+  {
+    key: 'agent.max_turns',
+    variable: 'HERMES_MAX_ITERATIONS',
+    fallback: 90,
+    looseness: asLimit,
+    wanted: (policy) => policy.max_turns,
+    risk: 'One message can set off that many steps.',
+  },
+  {
+    key: 'delegation.subagent_auto_approve',
+    fallback: false,
+    looseness: (value) => Number(typeof value === 'string' ? isOn(value) : isTruthy(value)),
+    wanted: (policy) => policy.subagent_auto_approve,
+    risk: "Subagents' dangerous commands run without your yes.",
+    faultFrom: 1,
+  },
+  {
+    key: 'session_reset.mode',
+    fallback: 'none',
+    looseness: (value) => (value === 'both' ? 0 : value === 'idle' || value === 'daily' ? 1 : 2),
+    wanted: (policy) => policy.session_reset,
+    risk: 'An injected instruction stays in the chat until someone resets it.',
+  },
+];
+
+export function readBaseline(setup: Setup, policy: Policy): Reading[] {
+  const config = configOf(setup);
+  // A top-level section would hide the nested one, with its other keys.
+  const isResetNested = !('session_reset' in config) && isTruthy(valueAt(config, 'gateway.session_reset'));
+  return BASELINE.map((entry) => {
+    const key = isResetNested && entry.key.startsWith('session_reset.') ? `gateway.${entry.key}` : entry.key;
+    const found = find(setup, { ...entry, key });
+    return { ...entry, key, ...found, target: entry.wanted(policy, found.value) };
+  });
+}
+
+export function fallsShort({ looseness, value, target }: Reading): boolean {
+  return looseness(value) > looseness(target);
+}
+
+function find(
+  setup: Setup,
+  { key, variable = '', fallback, looseness }: BaselineKey,
+): Pick<Reading, 'value' | 'source'> {
+  const value = settingOf(setup, key);
+  const inDotenv = setup.dotenv.get(variable);
+  if (value === undefined) {
+    const inherited = variable ? variableOf(setup, variable) : undefined;
+    if (inherited === undefined) return { value: fallback, source: 'default' };
+    return { value: inherited, source: inDotenv === undefined ? 'unit' : 'dotenv' };
+  }
+  // The gateway follows `.env` here and a typed `hermes` follows config.yaml, so the looser one counts.
+  if (key.startsWith('terminal.') && inDotenv !== undefined && looseness(inDotenv) > looseness(value)) {
+    return { value: inDotenv, source: 'dotenv' };
+  }
+  return { value, source: valueAt(setup.managed, key) === undefined ? 'config' : 'managed' };
+}

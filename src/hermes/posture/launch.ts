@@ -1,0 +1,97 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { codeOf } from '../../system/errors.js';
+import { readText, stampOf, unlessMissing } from '../../system/files.js';
+import { commandLine, environment, type ProcessInfo } from '../../system/proc.js';
+import { parseUnitEnvironment, showUnit, type Unit } from '../../system/systemctl.js';
+import { unitPath } from '../../system/unit-files.js';
+import { parseDotenv } from '../dotenv-syntax.js';
+import { gatewayHost, gatewayProcess } from '../gateway/process.js';
+import { findGatewayUnit } from '../gateway/service.js';
+import { SANDBOX_DROP_IN, wrapperOf } from '../gateway/wrapper.js';
+import type { Profile } from '../home.js';
+
+/** How a profile's gateway is started, by its unit or by hand. */
+export interface Launch {
+  unit?: Unit;
+  /** The text of the unit's file and of its drop-ins, by path, in the order in which systemd reads them. */
+  unitFiles: ReadonlyMap<string, string>;
+  environmentFiles: string[];
+  /** What it inherits, before it reads any `.env`. */
+  variables: ReadonlyMap<string, string>;
+  hasYoloFlag: boolean;
+  /** Our sandbox, as its unit would start it. Empty if it has none. */
+  wrapper: string[];
+  /** Undefined while no gateway runs. */
+  isConfined?: boolean;
+}
+
+const cache = new Map<string, { stamp: string; launch: Launch }>();
+
+/** Asks systemd only when the gateway or one of its unit's files has changed. */
+export async function readLaunch(profile: Profile): Promise<Launch> {
+  const host = gatewayHost(profile);
+  const running = gatewayProcess(host);
+  const cached = cache.get(host.dir);
+  if (cached && cached.stamp === stampFor(cached.launch, running)) return cached.launch;
+  const launch = await describe(await findGatewayUnit(host), running);
+  cache.set(host.dir, { stamp: stampFor(launch, running), launch });
+  return launch;
+}
+
+async function describe(unit: Unit | undefined, running: ProcessInfo | undefined): Promise<Launch> {
+  const properties = ['FragmentPath', 'DropInPaths', 'Environment', 'EnvironmentFiles', 'ExecStart'] as const;
+  const shown = unit && (await showUnit(unit, properties));
+  const environmentFiles = [...(shown?.EnvironmentFiles ?? '').matchAll(/^(.+) \(ignore_errors/gm)].map(
+    ([, path = '']) => path,
+  );
+  const dropIns = shown?.DropInPaths.split(/ (?=\/)/).filter(Boolean) ?? [];
+  const commands = [shown?.ExecStart ?? '', ...(running ? commandLine(running.pid) : [])];
+  return {
+    unit,
+    unitFiles: new Map(
+      (shown?.FragmentPath ? [shown.FragmentPath, ...dropIns] : []).map((path) => [path, textOf(path)]),
+    ),
+    environmentFiles,
+    variables: new Map([
+      ...((running && environment(running.pid)) ?? []),
+      ...parseUnitEnvironment(shown?.Environment ?? ''),
+      ...environmentFiles.flatMap(assignmentsIn),
+    ]),
+    hasYoloFlag: commands.some((command) => /(?:^|\s)--yolo(?:\s|$)/.test(command)),
+    wrapper: unit ? wrapperOf(unit) : [],
+    isConfined: running && isConfined(running),
+  };
+}
+
+/** The kernel does not show Landlock from outside. Our wrapper leaves two marks that it does show, and a variable. */
+function isConfined({ pid }: ProcessInfo): boolean {
+  const status = unlessMissing(() => readFileSync(`/proc/${pid}/status`, 'utf8')) ?? '';
+  const variables = environment(pid);
+  // A process that renames itself overwrites its environment.
+  const isMarked = !variables?.has('PATH') || variables.has('HERMES_UPKEEP_SANDBOX');
+  return /^NoNewPrivs:\s1$/m.test(status) && /^Seccomp:\s2$/m.test(status) && isMarked;
+}
+
+function assignmentsIn(path: string): [string, string][] {
+  return parseDotenv(textOf(path)).map(({ name = '', value = '' }) => [name, value]);
+}
+
+function textOf(path: string): string {
+  try {
+    return readText(path) ?? '';
+  } catch (error) {
+    // systemd reads such a file as root.
+    if (codeOf(error) === 'EACCES') return '';
+    throw error;
+  }
+}
+
+function stampFor({ unit, unitFiles, environmentFiles }: Launch, running: ProcessInfo | undefined): string {
+  const folders = (['user', 'system'] as const).map((scope) => dirname(unitPath({ scope, name: 'any' })));
+  const dropInFolder = unit ? [dirname(unitPath(unit, SANDBOX_DROP_IN))] : [];
+  const paths = [...folders, ...dropInFolder, ...unitFiles.keys(), ...environmentFiles].filter((path) =>
+    existsSync(path),
+  );
+  return `${running?.pid} ${running?.startTicks} ${stampOf(...paths)}`;
+}

@@ -1,0 +1,68 @@
+import { createHash } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import { applyPatch, type StructuredPatch, structuredPatch } from 'diff';
+import { type ConfigChange, type Edit, editText } from '../../../hermes/config/edit.js';
+import { parseConfig } from '../../../hermes/config/parse.js';
+import { valueAt } from '../../../hermes/config/read.js';
+import { withoutSecrets } from '../../../secrets/config-copy.js';
+import type { Hardening } from './plan.js';
+
+/** What it takes to undo one run of `harden`. It holds the changed lines alone, and no key of the user's. */
+export interface HardeningRecord {
+  /** `was` is absent for a key that was not set. */
+  keys: { key: string; was?: unknown; became: unknown }[];
+  /** The sections that it added. */
+  sections: string[];
+  reverse: StructuredPatch;
+  hashBefore: string;
+}
+
+export interface Undone {
+  text: string;
+  /** Keys that someone has changed since. */
+  kept: string[];
+}
+
+export function recordOf({ before, after }: Edit, changes: Hardening['changes']): HardeningRecord {
+  const config = configIn(before);
+  const sections = changes.map(({ set }) => set.slice(0, set.lastIndexOf('.')));
+  return {
+    keys: changes.map(({ set, value }) => ({ key: set, was: valueAt(config, set), became: value })),
+    sections: [...new Set(sections)].filter((section) => valueAt(config, section) === undefined),
+    reverse: structuredPatch('', '', withoutSecrets(after), withoutSecrets(before), '', '', { context: 0 }),
+    hashBefore: hashOf(before),
+  };
+}
+
+/** The very bytes from before, if nothing else has touched the file. Otherwise only our keys go back. */
+export function undo(text: string, { keys, sections, reverse, hashBefore }: HardeningRecord): Undone {
+  if (hashOf(text) === hashBefore) return { text, kept: [] };
+  const patched = applyPatch(text, reverse, { autoConvertLineEndings: false });
+  if (patched !== false && hashOf(patched) === hashBefore) return { text: patched, kept: [] };
+
+  const config = configIn(text);
+  const ours = keys.filter(({ key, became }) => isDeepStrictEqual(valueAt(config, key), became));
+  const changed = keys.filter(
+    (each) => !ours.includes(each) && !isDeepStrictEqual(valueAt(config, each.key), each.was),
+  );
+  const changes = ours.map(
+    ({ key, was }): ConfigChange => (was === undefined ? { remove: key } : { set: key, value: was }),
+  );
+  const reverted = editText(text, changes);
+  const emptied = sections.filter((section) => isDeepStrictEqual(valueAt(configIn(reverted), section), {}));
+  return {
+    text: editText(
+      reverted,
+      emptied.map((remove) => ({ remove })),
+    ),
+    kept: changed.map(({ key }) => key),
+  };
+}
+
+function configIn(text: string): unknown {
+  return parseConfig(text, 'config.yaml').config;
+}
+
+function hashOf(text: string): string {
+  return createHash('sha256').update(text).digest('hex');
+}

@@ -1,0 +1,122 @@
+import { existsSync } from 'node:fs';
+import { SANDBOX_DROP_IN } from '../../../hermes/gateway/wrapper.js';
+import { type Launch, readLaunch } from '../../../hermes/posture/launch.js';
+import { readSetup } from '../../../hermes/posture/setup.js';
+import { Refusal } from '../../../system/errors.js';
+import { readText } from '../../../system/files.js';
+import { hasRoot } from '../../../system/privilege.js';
+import type { Unit } from '../../../system/systemctl.js';
+import { removeUnitFile, unitPath, writeUnitFile } from '../../../system/unit-files.js';
+import type { ActionContext, ActionResult, Intent, Remedy } from '../../remedy.js';
+import { TYPED_BUDGET } from '../budget.js';
+import { forgetStrictest } from '../history.js';
+import type { PostureSettings } from '../job.js';
+import { SANDBOX_KEY } from './audit.js';
+import { dropInText } from './drop-in.js';
+import { looseEnds, waysOut } from './limits.js';
+import { checkSandbox } from './preflight.js';
+import { type SandboxSpec, wrapperFor } from './spec.js';
+
+type Context = ActionContext<PostureSettings>;
+
+/** What the drop-in is to hold if the action is cut short; nothing means no drop-in. */
+interface Fallback {
+  unit: Unit;
+  text?: string;
+}
+
+const RESTART = 'Restart the gateway if it runs, once its turns have ended.';
+
+export function enableSandbox(spec: SandboxSpec, unit: Unit, launch: Launch): Remedy<PostureSettings> {
+  const text = dropInText(wrapperFor(spec), launch.unitFiles);
+  const path = unitPath(unit, SANDBOX_DROP_IN);
+  const missing = [...spec.read, ...spec.write, ...spec.sockets].filter((listed) => !existsSync(listed));
+  const limits = [
+    ...waysOut(spec).map((line) => `Open: ${line}`),
+    ...looseEnds(spec),
+    ...missing.map((listed) => `${listed} does not exist, and is allowed only if it does when the gateway starts.`),
+  ];
+  return {
+    action: 'enable',
+    target: 'sandbox',
+    budget: TYPED_BUDGET,
+    plan: [`Write ${path}, which starts the gateway under Landlock.`, RESTART, ...limits],
+    async apply(context) {
+      const setup = await readSetup(context.profile);
+      const previous = readText(path);
+      if (previous === text && setup.launch.isConfined !== false) {
+        return { outcome: 'unneeded', title: 'the sandbox is already on', lines: limits };
+      }
+      requireRootFor(unit);
+      await checkSandbox(spec, setup, context.signal);
+      context.begin({ unit, text: previous } satisfies Fallback);
+      const { wasRunning, trouble } = await context.whileStopped(() => putDropIn({ unit, text }));
+      if (wasRunning && (trouble || !(await readLaunch(context.profile)).isConfined)) {
+        await context.whileStopped(() => putDropIn({ unit, text: previous }), { drain: false, startIfDown: true });
+        return {
+          outcome: 'failed',
+          reason: 'sandbox-blocks-hermes',
+          title: 'the gateway did not start in the sandbox',
+          lines: [trouble ?? 'It came up unconfined.', 'Its unit was put back as it was.'],
+          hint: `Look in the journal of ${unit.name} for what it was denied, and list that under \`sandbox\`.`,
+        };
+      }
+      const state = wasRunning ? 'The gateway runs under Landlock.' : 'The gateway will start under Landlock.';
+      return {
+        outcome: 'done',
+        title: 'sandbox on',
+        lines: [state, ...limits],
+        hint: 'Test it with `hermes-upkeep prove`.',
+      };
+    },
+  };
+}
+
+export function disableSandbox(unit: Unit): Remedy<PostureSettings> {
+  const path = unitPath(unit, SANDBOX_DROP_IN);
+  return {
+    action: 'disable',
+    target: 'sandbox',
+    budget: TYPED_BUDGET,
+    plan: [`Remove ${path}.`, RESTART],
+    async apply(context) {
+      if (!existsSync(path)) return { outcome: 'unneeded', title: 'the sandbox is already off', lines: [] };
+      requireRootFor(unit);
+      context.begin({ unit } satisfies Fallback);
+      await context.whileStopped(() => putDropIn({ unit }));
+      forgetStrictest(context.memory, (key) => key === SANDBOX_KEY);
+      return {
+        outcome: 'done',
+        title: 'sandbox off',
+        lines: ['The gateway can read and change all your files again.'],
+      };
+    },
+  };
+}
+
+/** An `enable` that was cut short is undone, since nobody saw the gateway work inside. A `disable` is finished. */
+export async function recoverSandbox(context: Context, { action, data }: Intent): Promise<ActionResult> {
+  await putDropIn(data as Fallback);
+  forgetStrictest(context.memory, (key) => key === SANDBOX_KEY);
+  return {
+    outcome: 'done',
+    title: `sandbox ${action} was cut short`,
+    lines: [action === 'enable' ? "The gateway's unit was put back as it was." : 'The drop-in is removed.'],
+    hint: action === 'enable' ? 'Run `hermes-upkeep sandbox enable` again.' : undefined,
+  };
+}
+
+function putDropIn({ unit, text }: Fallback): Promise<boolean> {
+  return text === undefined ? removeUnitFile(unit, SANDBOX_DROP_IN) : writeUnitFile(unit, text, SANDBOX_DROP_IN);
+}
+
+/** Finds out before the gateway is stopped. */
+function requireRootFor({ scope }: Unit): void {
+  if (scope === 'system' && !hasRoot()) {
+    throw new Refusal(
+      'needs-root',
+      'The gateway is a system unit, so this needs root.',
+      'Run the same command with sudo.',
+    );
+  }
+}
