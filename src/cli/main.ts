@@ -9,18 +9,22 @@ const program = createProgram();
 // A reader that has gone, as `head` does, must not cut an action short.
 for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
 
-try {
-  checkRuntime();
-  const [first, ...rest] = process.argv.slice(2);
-  await program.parseAsync(first === 'help' ? [...rest, '--help'] : process.argv.slice(2), { from: 'user' });
-} catch (error) {
-  process.exitCode = report(error);
+void main();
+
+async function main(): Promise<void> {
+  try {
+    checkRuntime();
+    const [first, ...rest] = process.argv.slice(2);
+    await program.parseAsync(first === 'help' ? [...rest, '--help'] : process.argv.slice(2), { from: 'user' });
+  } catch (error) {
+    process.exitCode = report(error);
+  }
+  // A look that outlived its deadline may still hold the event loop.
+  await Promise.all(
+    [process.stdout, process.stderr].map((stream) => new Promise((flushed) => stream.write('', flushed))),
+  );
+  process.exit();
 }
-// A look that outlived its deadline may still hold the event loop.
-await Promise.all(
-  [process.stdout, process.stderr].map((stream) => new Promise((flushed) => stream.write('', flushed))),
-);
-process.exit();
 
 function report(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.ok : EXIT.usage;

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import type { Command } from 'commander';
 import type { Profile } from '../hermes/home.js';
@@ -44,6 +45,8 @@ export async function openSession(
   const places = locate(options);
   const config = await load(places);
   const controller = new AbortController();
+  // Every look that is under way listens.
+  setMaxListeners(0, controller.signal);
   const stop = (): void => controller.abort(new KnownError('interrupted', 'Interrupted.'));
   process.once('SIGINT', stop).once('SIGTERM', stop);
   return {

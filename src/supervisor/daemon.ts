@@ -1,4 +1,4 @@
-import { once, setMaxListeners } from 'node:events';
+import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { listProfiles } from '../hermes/home.js';
 import { alertText } from '../report/alert-text.js';
@@ -52,7 +52,6 @@ export class Daemon {
     const profiles = selectedProfiles(places).map(({ name }) => name);
     const lock = tryLock(lockPath(places, 'daemon'));
     if (!lock) throw new Refusal('already-running', `Another hermes-upkeep is already watching ${places.root}.`);
-    setMaxListeners(0, shutdown);
     const stopped = shutdown.aborted || once(shutdown, 'abort');
     ledger.verify();
     bestEffort(supervisor, 'queue the rejected alerts again', () => retryRejected(ledger));

@@ -19,12 +19,12 @@ interface SentError {
 
 export function flattenError(error: unknown): SentError {
   const known = error instanceof KnownError ? { reason: error.reason, hint: error.hint } : {};
-  const name = error instanceof Refusal ? Refusal.name : error instanceof Error ? error.name : 'Error';
+  const name = error instanceof Refusal ? 'Refusal' : error instanceof Error ? error.name : 'Error';
   return { name, message: messageOf(error), code: codeOf(error), ...known };
 }
 
 export function reviveError({ name, message, code, reason, hint }: SentError): Error {
   if (reason === undefined) return Object.assign(new Error(message), { name, code });
-  if (name === UsageError.name) return new UsageError(message, hint);
-  return new (name === Refusal.name ? Refusal : KnownError)(reason, message, hint);
+  if (reason === 'usage') return new UsageError(message, hint);
+  return new (name === 'Refusal' ? Refusal : KnownError)(reason, message, hint);
 }

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
 import { openJournal } from '../../report/journal.js';
 import { adoptConfig } from '../../supervisor/config/load.js';
@@ -11,6 +12,8 @@ const EXIT_TO_RESTART = 75;
 
 export function define(command: Command): void {
   withExamples(command, ['run', 'run --hermes-home /srv/hermes']).action(async () => {
+    // The daemon waits far more than it works: a small heap and no optimising compiler save a fifth of its memory.
+    setFlagsFromString('--semi-space-growth-factor=1 --optimize-for-size --no-opt');
     const session = await openSession(command, { load: adoptConfig });
     const log = openJournal();
     const daemon = new Daemon({ ...session, actor: 'daemon', log, progress: () => {} }, session.stop);
