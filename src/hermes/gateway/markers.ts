@@ -1,4 +1,4 @@
-import { existsSync, rmSync } from 'node:fs';
+import { rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { writeAtomically } from '../../system/files.js';
 import { bootId, type ProcessInfo } from '../../system/proc.js';
@@ -12,15 +12,24 @@ const PLANNED_STOP = '.gateway-planned-stop.json';
 export interface DrainRequest {
   isOurs: boolean;
   principal?: string;
+  /** Deleting this file cancels the request. */
+  path: string;
+  writtenAt: number;
 }
 
 export function readDrainRequest(host: Profile): DrainRequest | undefined {
   const path = join(host.dir, DRAIN);
-  if (!existsSync(path)) return undefined;
+  const writtenAt = statSync(path, { throwIfNoEntry: false })?.mtimeMs;
+  if (writtenAt === undefined) return undefined;
   const { principal, epoch } = readRecord(path) ?? {};
   // Hermes ignores a request that is stamped with an earlier boot.
   if (typeof epoch === 'string' && epoch && !epoch.startsWith(bootId())) return undefined;
-  return { isOurs: principal === PRINCIPAL, principal: typeof principal === 'string' ? principal : undefined };
+  return {
+    isOurs: principal === PRINCIPAL,
+    principal: typeof principal === 'string' ? principal : undefined,
+    path,
+    writtenAt,
+  };
 }
 
 /** Running turns finish and new ones are turned away. Someone else's request is left as it is. */

@@ -6,10 +6,11 @@ import { oneLine } from '../../system/text.js';
 import { waitFor } from '../../system/wait.js';
 import type { Profile } from '../home.js';
 import { readLog } from '../log.js';
+import { STORE_FAILED } from './log-digest.js';
 import { type GatewayState, gatewayProcess, readGatewayState } from './process.js';
+import { reportsOpenStore } from './vitals.js';
 
 const UP_STATES = ['running', 'degraded', 'draining'];
-const NO_STORE = 'SQLite session store not available';
 const HINT = "Hermes's logs/errors.log has the cause. Start the gateway once that is put right.";
 
 /** What was on disk before a start, which must not pass for news of it. */
@@ -25,8 +26,8 @@ export async function confirmStarted(host: Profile, before: BeforeStart, timeout
   if (state.state === 'startup_failed') {
     throw new KnownError('gateway-not-started', `It gave up: ${oneLine(state.exitReason ?? 'no reason given')}`, HINT);
   }
-  const complaint = readLog(host, 'errors', before.errorLog).entries.find(({ text }) => text.startsWith(NO_STORE));
-  if (complaint) {
+  const complaint = readLog(host, 'errors', before.errorLog).entries.find(({ text }) => STORE_FAILED.test(text));
+  if (complaint && !reportsOpenStore(host)) {
     throw new KnownError('gateway-not-storing', `It runs, but stores no messages: ${oneLine(complaint.text)}`, HINT);
   }
 }

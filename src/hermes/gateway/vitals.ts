@@ -1,0 +1,107 @@
+import { once } from 'node:events';
+import { statSync } from 'node:fs';
+import { connect } from 'node:net';
+import { join } from 'node:path';
+import { SECOND } from '../../system/duration.js';
+import { readText, stampOf } from '../../system/files.js';
+import { ageMs, locksOn, type ProcessInfo } from '../../system/proc.js';
+import { isRecord } from '../../system/text.js';
+import { type Profile, stateDbPath } from '../home.js';
+import { type GatewayState, gatewayProcess, type PlatformState, readGatewayState, readRecord } from './process.js';
+
+/** A gateway process, with the files that this very process wrote. */
+export interface LiveGateway {
+  process: ProcessInfo;
+  /** The pid that it knows itself by, which differs from ours when it runs in a container. */
+  ownPid: number;
+  ageMs: number;
+  startedAt: number;
+  /** Undefined until it has replaced the file of the gateway before it. */
+  state?: GatewayState;
+  /** Since its event loop last turned. Hermes 0.18 has no such heartbeat. */
+  silentMs?: number;
+}
+
+const TRACES = ['gateway.pid', 'gateway.lock', 'gateway_state.json'];
+const TICK_TIMEOUT_MS = 3 * SECOND;
+/** The byte of the WAL index that SQLite locks for a write transaction. */
+const WAL_WRITE_LOCK = 120;
+
+export function liveGateway(host: Profile): LiveGateway | undefined {
+  const running = gatewayProcess(host);
+  if (!running) return undefined;
+  const ownPid = Number(readRecord(join(host.dir, 'gateway.pid'))?.pid ?? running.pid);
+  const state = readGatewayState(host);
+  const age = ageMs(running);
+  return {
+    process: running,
+    ownPid,
+    ageMs: age,
+    startedAt: Date.now() - age,
+    state: state?.pid === ownPid ? state : undefined,
+    silentMs: heartbeatAge(host, ownPid),
+  };
+}
+
+/** The state file keeps the entries of earlier gateways, and of platforms that were since switched off. */
+export function currentPlatforms({ state, ownPid, startedAt }: LiveGateway): PlatformState[] {
+  return (state?.platforms ?? []).filter(({ writerPid, updatedAt }) =>
+    writerPid === undefined ? updatedAt >= startedAt : writerPid === ownPid,
+  );
+}
+
+/** What a gateway that is not running has left behind. Undefined if none ever ran. */
+export function readTraces(host: Profile): { stamp: string; writtenAt: number; leftPidFile: boolean } | undefined {
+  const paths = TRACES.map((name) => join(host.dir, name));
+  const times = paths.map((path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0);
+  // `hermes gateway status` can create the lock file by itself.
+  const [pidFile, , stateFile] = times;
+  if (!pidFile && !stateFile) return undefined;
+  return { stamp: stampOf(...paths), writtenAt: Math.max(...times), leftPidFile: Boolean(pidFile) };
+}
+
+/** From 0.20.6 the event loop itself answers on a socket, which a slow disk cannot delay. */
+export async function answersTick(host: Profile, { ownPid }: LiveGateway): Promise<boolean> {
+  const socket = connect(join(host.dir, 'state', `gateway.loop-tick.${ownPid}.sock`));
+  try {
+    await once(socket, 'data', { signal: AbortSignal.timeout(TICK_TIMEOUT_MS) });
+    return true;
+  } catch {
+    return false;
+  } finally {
+    socket.destroy();
+  }
+}
+
+/** How long ago the cron ticker last ran, and last ran without an error. Undefined if this gateway runs none. */
+export function tickerAges(host: Profile, { startedAt }: LiveGateway): { beat: number; success: number } | undefined {
+  const [beat = 0, success = 0] = ['ticker_heartbeat', 'ticker_last_success'].map(
+    (name) => Number(readText(join(host.dir, 'cron', name))) * SECOND || 0,
+  );
+  if (beat < startedAt) return undefined;
+  return { beat: Date.now() - beat, success: Date.now() - Math.max(success, startedAt) };
+}
+
+/** Later versions reopen a store that failed, and say how that stands. Undefined on those that do not. */
+export function reportsOpenStore(host: Profile): boolean | undefined {
+  const store = readRecord(join(host.dir, 'gateway_state.json'))?.session_store;
+  return isRecord(store) ? store.status === 'ok' : undefined;
+}
+
+/** The process that holds the write lock of `state.db` at this instant. */
+export function storeWriter(host: Profile): number | undefined {
+  const path = stateDbPath(host);
+  const locks = [...locksOn(path), ...locksOn(`${path}-shm`).filter(({ start }) => start === WAL_WRITE_LOCK)];
+  return locks.find(({ access }) => access === 'WRITE')?.pid;
+}
+
+/** The lesser by two clocks, since a suspend or a clock change ages the one, and a container can shift the other. */
+function heartbeatAge(host: Profile, ownPid: number): number | undefined {
+  const beat = readRecord(join(host.dir, 'state', 'gateway.heartbeat'));
+  if (beat?.pid !== ownPid) return undefined;
+  const ages = [
+    Date.now() - Date.parse(String(beat.updated_at)),
+    Number(process.hrtime.bigint()) / 1e6 - Number(beat.monotonic) * SECOND,
+  ].filter(Number.isFinite);
+  return ages.length > 0 ? Math.min(...ages) : undefined;
+}

@@ -1,0 +1,61 @@
+import { join } from 'node:path';
+import { DAY, SECOND } from '../../system/duration.js';
+import { KnownError } from '../../system/errors.js';
+import { readJson } from '../../system/files.js';
+import { processInfo } from '../../system/proc.js';
+import type { LogCursor } from '../../system/tail.js';
+import { isRecord } from '../../system/text.js';
+import type { Profile } from '../home.js';
+import { type LogEntry, readLog } from '../log.js';
+
+/** What only the logs tell of sessions. Plain data, kept from one look to the next. */
+export interface SessionEvents {
+  cursors: { agent?: LogCursor; gateway?: LogCursor };
+  /** By session id. A compaction in place, which is the default, leaves no new row. */
+  compactions: Event[];
+  /** By chat key: `/new` or `/reset`. In the store it looks just like a reset that Hermes was driven to. */
+  requests: Event[];
+}
+
+type Event = [subject: string, at: number];
+
+const COMPACTED = /^context compression done: session=(\S{1,200})/;
+const RESET_ASKED = /^Invalidated run generation for (.{1,500}) → \d+ \(session_reset\)$/;
+const EVENTS_KEPT = 500;
+/** Hermes, too, stops waiting for a background process after a day: it is a forgotten server by then. */
+const LONGEST_BACKGROUND_MS = DAY;
+
+/** Adds what was logged since `earlier`, and forgets what happened before `since`. */
+export function readSessionEvents(host: Profile, earlier: SessionEvents | undefined, since: number): SessionEvents {
+  const agent = readLog(host, 'agent', earlier?.cursors.agent);
+  const gateway = readLog(host, 'gateway', earlier?.cursors.gateway);
+  const extend = (known: Event[] | undefined, entries: LogEntry[], pattern: RegExp): Event[] => {
+    const added = entries.flatMap(({ text, at }): Event[] => {
+      const subject = pattern.exec(text)?.[1];
+      return subject ? [[subject, at]] : [];
+    });
+    return [...(known ?? []), ...added].filter(([, at]) => at > since).slice(-EVENTS_KEPT);
+  };
+  return {
+    cursors: { agent: agent.cursor, gateway: gateway.cursor },
+    compactions: extend(earlier?.compactions, agent.entries, COMPACTED),
+    requests: extend(earlier?.requests, gateway.entries, RESET_ASKED),
+  };
+}
+
+/** The keys of the chats that have a command running in the background. A stop of the gateway kills those. */
+export function chatsWithBackgroundWork(host: Profile): string[] {
+  return readProcesses(host)
+    .filter(({ started_at }) => Date.now() - Number(started_at) * SECOND < LONGEST_BACKGROUND_MS)
+    .filter(({ pid, pid_scope = 'host' }) => pid_scope !== 'host' || processInfo(Number(pid)))
+    .map(({ session_key }) => String(session_key));
+}
+
+function readProcesses({ dir }: Profile): Record<string, unknown>[] {
+  try {
+    return [readJson(join(dir, 'processes.json'))].flat().filter(isRecord);
+  } catch (error) {
+    if (error instanceof KnownError && error.reason === 'file-malformed') return [];
+    throw error;
+  }
+}

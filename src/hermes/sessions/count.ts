@@ -1,0 +1,15 @@
+import { existsSync, statSync } from 'node:fs';
+import { countRows } from '../store/fingerprints.js';
+import { readDatabase } from '../store/open.js';
+
+/** Zero for a store that is gone or empty, and undefined for one that cannot be read. Call it in a child. */
+export function countMessages(stores: string[]): (number | undefined)[] {
+  return stores.map((path) => {
+    try {
+      if (!existsSync(path) || (statSync(path).isFile() && statSync(path).size === 0)) return 0;
+      return readDatabase(path, (db) => countRows(db, 'messages'));
+    } catch {
+      return undefined;
+    }
+  });
+}

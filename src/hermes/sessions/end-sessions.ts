@@ -1,0 +1,58 @@
+import Database from 'better-sqlite3';
+import { Refusal } from '../../system/errors.js';
+import { describeHolders, findHolders, locksAreIntact } from '../store/holders.js';
+import { readDatabase, refuseHarmfulOpen } from '../store/open.js';
+import type { Chat, SessionRef } from './chat.js';
+import { hasTable } from './routes.js';
+import { ACCIDENTAL_ENDS } from './rows.js';
+
+const CONTINUABLE = `(ended_at IS NULL OR end_reason IN (${ACCIDENTAL_ENDS.map((reason) => `'${reason}'`).join(', ')}))`;
+const BUSY_TIMEOUT_MS = 10_000;
+
+/**
+ * Ends every session that these chats could carry on with, in one transaction for each store, and touches no message.
+ * Only while their gateway is stopped, and in a child.
+ */
+export function endSessions(chats: Chat[], at: number): void {
+  const sessions = chats.flatMap(({ continuable }) => continuable);
+  for (const store of new Set(sessions.map((session) => session.store))) {
+    const db = openForWriting(store);
+    try {
+      // Hermes knows `session_reset` as a boundary; a reason of our own would not keep older sessions away.
+      const end = db.prepare(`UPDATE sessions SET ended_at = coalesce(ended_at, ?), end_reason = 'session_reset'
+        WHERE id = ? AND ${CONTINUABLE}`);
+      const endAll = db.transaction(() => {
+        for (const { id } of sessions.filter((session) => session.store === store)) end.run(at / 1000, id);
+        if (!hasTable(db, 'telegram_dm_topic_bindings')) return;
+        // Hermes ties the topic to its next session by itself.
+        const untie = db.prepare('DELETE FROM telegram_dm_topic_bindings WHERE session_key = ?');
+        for (const { key } of chats) untie.run(key);
+      });
+      endAll.immediate();
+    } finally {
+      db.close();
+    }
+  }
+}
+
+/** The ids of those that Hermes could still carry on with. Call it in a child. */
+export function stillContinuable(sessions: SessionRef[]): string[] {
+  return [...new Set(sessions.map(({ store }) => store))].flatMap((store) => {
+    const ids = JSON.stringify(sessions.filter((session) => session.store === store).map(({ id }) => id));
+    const sql = `SELECT id FROM sessions WHERE id IN (SELECT value FROM json_each(?)) AND ${CONTINUABLE}`;
+    return readDatabase(store, (db) => db.prepare<[string], string>(sql).pluck().all(ids));
+  });
+}
+
+/** A writer that closes last unlinks the WAL, even under a process that has lost its locks and still writes to it. */
+function openForWriting(store: string): Database.Database {
+  refuseHarmfulOpen(store);
+  const holders = findHolders(store);
+  if (!locksAreIntact(holders)) {
+    const message = `state.db is open without its locks in ${describeHolders(holders)}, so a write could harm it.`;
+    throw new Refusal('store-in-use', message, 'Close that program, and try again.');
+  }
+  const db = new Database(store, { fileMustExist: true, timeout: BUSY_TIMEOUT_MS });
+  db.pragma('synchronous = FULL');
+  return db;
+}

@@ -1,0 +1,76 @@
+import { join } from 'node:path';
+import { MIB, readText, stampOf } from '../../system/files.js';
+import { isRecord } from '../../system/text.js';
+import { type HermesConfig, readHermesConfig, valueAt } from '../config/read.js';
+import { readEnv } from '../dotenv.js';
+import { readRecord } from '../gateway/process.js';
+import type { Profile } from '../home.js';
+
+export const RESET_MODES = ['none', 'daily', 'idle', 'both'] as const;
+
+export interface ResetPolicy {
+  mode: (typeof RESET_MODES)[number];
+  atHour: number;
+  idleMinutes: number;
+}
+
+/** Who acts on Hermes's `session_reset` block. */
+export type Enforcer = 'hermes' | 'plugin' | 'nobody';
+
+export const DEFAULT_POLICY: ResetPolicy = { mode: 'none', atHour: 4, idleMinutes: 1440 };
+
+const PLUGIN = 'hermes-session-reset-policy';
+const sources = new Map<string, { stamp: string; hasTimedResets: boolean }>();
+
+/** The `session_reset` block, with Hermes's defaults where it has none or a wrong value. */
+export function readHermesPolicy(profile: Profile): ResetPolicy {
+  const config = readHermesConfig(profile);
+  const found = Object.hasOwn(config, 'session_reset')
+    ? config.session_reset
+    : valueAt(config, 'gateway.session_reset');
+  const block = isRecord(found) ? found : {};
+  const env = readEnv(profile);
+  const atHour = Number(env.get('SESSION_RESET_HOUR') || (block.at_hour ?? Number.NaN));
+  const idleMinutes = Number(env.get('SESSION_IDLE_MINUTES') || block.idle_minutes);
+  return {
+    mode: RESET_MODES.find((mode) => mode === String(block.mode).trim().toLowerCase()) ?? 'none',
+    atHour: Number.isInteger(atHour) && atHour >= 0 && atHour <= 23 ? atHour : DEFAULT_POLICY.atHour,
+    idleMinutes: idleMinutes > 0 ? idleMinutes : DEFAULT_POLICY.idleMinutes,
+  };
+}
+
+export function findEnforcer(profile: Profile, host: Profile): Enforcer {
+  if ([profile, host].map(readHermesConfig).some(enablesPlugin)) return 'plugin';
+  return hasTimedResets(host) ? 'hermes' : 'nobody';
+}
+
+/** The zone that Hermes tells the time in, if it is not the machine's. */
+export function hermesTimeZone(profile: Profile): string | undefined {
+  const configured = valueAt(readHermesConfig(profile), 'timezone');
+  return (
+    (typeof configured === 'string' && configured.trim()) ||
+    readEnv(profile).get('HERMES_TIMEZONE')?.trim() ||
+    undefined
+  );
+}
+
+function enablesPlugin(config: HermesConfig): boolean {
+  const lists = (key: string): boolean => [valueAt(config, `plugins.${key}`)].flat().includes(PLUGIN);
+  return lists('enabled') && !lists('disabled');
+}
+
+/** Read from Hermes's source, as text. Where that is not found the answer is yes, which only makes us wait and see. */
+function hasTimedResets(host: Profile): boolean {
+  const argv = readRecord(join(host.dir, 'gateway_state.json'))?.argv;
+  const root = /^(\/.*)\/hermes_cli\/main\.py$/.exec(Array.isArray(argv) ? String(argv[0]) : '')?.[1];
+  const files = ['session.py', 'session_lifecycle.py'].map((name) =>
+    join(root ?? join(host.root, 'hermes-agent'), 'gateway', name),
+  );
+  const stamp = stampOf(...files);
+  const known = sources.get(host.dir);
+  if (known?.stamp === stamp) return known.hasTimedResets;
+  const texts = files.flatMap((file) => readText(file, 4 * MIB) ?? []);
+  const found = texts.length === 0 || texts.some((text) => text.includes('policy.idle_minutes'));
+  sources.set(host.dir, { stamp, hasTimedResets: found });
+  return found;
+}

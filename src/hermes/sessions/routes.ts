@@ -1,0 +1,70 @@
+import { join } from 'node:path';
+import { MIB, readJson } from '../../system/files.js';
+import { isRecord } from '../../system/text.js';
+import type { Connection } from '../store/open.js';
+import type { ChatPlace } from './place.js';
+
+/** Who is talking where. Hermes finds a chat's old sessions by this when its key gives none. */
+export interface Peer {
+  platform: string;
+  chatId: string;
+  userId: string;
+  threadId: string;
+}
+
+/** The gateway's note of which session a chat is in. */
+export interface Route extends Peer {
+  sessionId: string;
+  name?: string;
+  /** When the chat entered that session, which `/resume` renews. */
+  createdAt: number;
+  /** Hermes has marked it, and starts afresh with the next message. */
+  isExpired: boolean;
+  hasTurn: boolean;
+}
+
+const MAX_MIRROR_BYTES = 32 * MIB;
+
+/** By key. From 0.18.1 the table has them, and sessions.json only fills in what the table lacks. */
+export function readRoutes(db: Connection, { scope, prefix }: ChatPlace): Map<string, Route> {
+  const hasRouting = hasTable(db, 'gateway_routing');
+  const sql = 'SELECT session_key, entry_json FROM gateway_routing WHERE scope = ? AND json_valid(entry_json)';
+  const rows = hasRouting ? db.prepare<[string], [string, string]>(sql).raw().all(scope) : [];
+  const entries = [...readMirror(scope, hasRouting), ...rows.map(([key, json]) => [key, JSON.parse(json)] as const)];
+  return new Map(
+    entries.flatMap(([key, entry]) =>
+      key.startsWith(prefix) && isRecord(entry) && entry.session_id ? [[key, routeOf(entry)]] : [],
+    ),
+  );
+}
+
+export function hasTable(db: Connection, name: string): boolean {
+  return db.prepare("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?").get(name) !== undefined;
+}
+
+function readMirror(scope: string, isSpare: boolean): [string, unknown][] {
+  try {
+    const mirror = readJson(join(scope, 'sessions.json'), MAX_MIRROR_BYTES);
+    return isRecord(mirror) ? Object.entries(mirror) : [];
+  } catch (error) {
+    if (isSpare) return [];
+    throw error;
+  }
+}
+
+function routeOf(entry: Record<string, unknown>): Route {
+  const origin = isRecord(entry.origin) ? entry.origin : {};
+  const name = entry.display_name ?? origin.chat_name ?? (entry.chat_type === 'dm' ? origin.user_name : undefined);
+  return {
+    sessionId: String(entry.session_id),
+    platform: String(origin.platform ?? entry.platform ?? ''),
+    chatId: String(origin.chat_id ?? ''),
+    userId: String(origin.user_id ?? ''),
+    threadId: String(origin.thread_id ?? ''),
+    name: typeof name === 'string' ? name : undefined,
+    // Hermes writes local time, which is how a date without an offset is read.
+    createdAt: Date.parse(String(entry.created_at)) || 0,
+    isExpired: Boolean(entry.suspended || entry.expiry_finalized),
+    hasTurn: Boolean(entry.active_turn_token),
+  };
+}

@@ -1,0 +1,67 @@
+import { type CronJob, readCronJobs } from '../../hermes/cron/jobs.js';
+import { isHermesPaused } from '../../hermes/gateway/operator.js';
+import { servedProfiles } from '../../hermes/gateway/served.js';
+import { type LiveGateway, tickerAges } from '../../hermes/gateway/vitals.js';
+import type { Profile } from '../../hermes/home.js';
+import { logPath } from '../../hermes/log.js';
+import { redact } from '../../secrets/redact.js';
+import { formatDuration, formatTime } from '../../system/duration.js';
+import { KnownError } from '../../system/errors.js';
+import { counted, oneLine } from '../../system/text.js';
+import {
+  type Examination,
+  failing,
+  type GatewayContext,
+  type GatewayObservation,
+  hermesCommand,
+  type Verdict,
+} from './verdict.js';
+
+const JOBS_NAMED = 3;
+
+/** With no job to fire, a stalled ticker is not worth a restart. */
+export function stalledTicker({ host, settings }: Examination, live: LiveGateway): Verdict | undefined {
+  const ages = tickerAges(host, live);
+  if (!ages || ages.success < settings.ticker_after || isHermesPaused(host)) return undefined;
+  if (servedProfiles(host).flatMap(enabledJobs).length === 0) return undefined;
+  if (ages.beat < settings.ticker_after) {
+    return failing('ticker-stalled', `Every cron tick has failed for ${formatDuration(ages.success)}.`, {
+      hint: `Look for "Cron tick error" in ${logPath(host, 'errors')}.`,
+    });
+  }
+  return failing('ticker-stalled', `The cron ticker has not run for ${formatDuration(ages.beat)}, so no job fires.`, {
+    hint: `Run ${hermesCommand(host, 'gateway restart')}.`,
+    cure: 'restart',
+  });
+}
+
+/** Jobs that a working gateway should have fired by now. */
+export function overdueJobs(
+  { profile, settings }: GatewayContext,
+  host: Profile,
+  live: LiveGateway,
+): GatewayObservation[] {
+  const isWorking = live.state?.state === 'running' && (tickerAges(host, live)?.success ?? 0) < settings.ticker_after;
+  if (!isWorking || live.ageMs < settings.warm_up || isHermesPaused(profile)) return [];
+  const overdue = enabledJobs(profile)
+    .filter(({ nextRunAt = Number.POSITIVE_INFINITY }) => Date.now() - nextRunAt > settings.overdue_after)
+    // A job that runs once keeps its time until it has finished.
+    .filter(({ scheduleKind }) => scheduleKind !== 'once' || !live.state?.activeAgents);
+  if (overdue.length === 0) return [];
+  const named = overdue
+    .slice(0, JOBS_NAMED)
+    .map(({ name, nextRunAt = 0 }) => `"${oneLine(redact(name), 60)}" (due ${formatTime(nextRunAt)})`);
+  const message = `${counted(overdue.length, 'cron job')} did not fire: ${named.join(', ')}${overdue.length > JOBS_NAMED ? ' and more' : ''}.`;
+  const hint = `See ${hermesCommand(profile, 'cron status')}.`;
+  return [{ ...failing('jobs-overdue', message, { hint }), confirmations: settings.failed_looks }];
+}
+
+function enabledJobs(profile: Profile): CronJob[] {
+  try {
+    return readCronJobs(profile).filter(({ enabled }) => enabled);
+  } catch (error) {
+    // The retries job reports a jobs.json that cannot be read.
+    if (error instanceof KnownError) return [];
+    throw error;
+  }
+}

@@ -1,0 +1,79 @@
+import { removeOurMarkers } from '../../hermes/gateway/markers.js';
+import { readGatewayState } from '../../hermes/gateway/process.js';
+import { findControl } from '../../hermes/gateway/service.js';
+import type { Profile } from '../../hermes/home.js';
+import { DAY, SECOND } from '../../system/duration.js';
+import { waitFor } from '../../system/wait.js';
+import type { ActionContext, ActionResult, Intent, Remedy } from '../remedy.js';
+import { diagnose, examine } from './diagnose.js';
+import type { GatewaySettings } from './job.js';
+import { readUnit } from './unit.js';
+import type { Cure, Verdict } from './verdict.js';
+
+type Context = ActionContext<GatewaySettings>;
+
+/** What `begin` writes down. */
+type Fault = Pick<Verdict, 'reason' | 'message'>;
+
+const PLANS: Record<Cure, string[]> = {
+  start: ['Start the gateway'],
+  restart: ['Let running turns finish', 'Stop the gateway', 'Start it again'],
+  'force-restart': ['Stop the gateway', 'Start it again'],
+  'end-drain': ['Withdraw our request to drain'],
+};
+const UNNEEDED: ActionResult = { outcome: 'unneeded', title: 'gateway left alone', lines: [] };
+
+export function remedyFor(cure: Cure, settings: GatewaySettings, host: Profile): Remedy<GatewaySettings> {
+  return {
+    action: cure === 'end-drain' ? 'undrain' : 'restart',
+    target: 'gateway',
+    budget: { max: settings.max_restarts, windowMs: DAY },
+    plan: PLANS[cure],
+    async apply(context: Context): Promise<ActionResult> {
+      const verdict = await diagnose(examine(context, host));
+      if (verdict.cure !== cure || verdict.tooEarly || (await isBeingStopped(context, host))) return UNNEEDED;
+      return cure === 'end-drain' ? endDrain(context, host, verdict) : restart(context, host, verdict);
+    },
+  };
+}
+
+/** Bringing the gateway back and removing our markers is all that there is to finish, and the runner does both. */
+export async function recover(_context: Context, { data }: Intent): Promise<ActionResult> {
+  return { ...cured(data as Fault), title: 'gateway brought back after an interrupted restart' };
+}
+
+async function restart(context: Context, host: Profile, { reason, message, cure }: Verdict): Promise<ActionResult> {
+  context.begin({ reason, message } satisfies Fault);
+  const options = { profile: host, drain: cure === 'restart', startIfDown: cure === 'start' };
+  const { wasRunning } = await context.whileStopped(async () => {}, options);
+  // The operator stopped it in the meantime.
+  if (!wasRunning && cure !== 'start') return UNNEEDED;
+  return { ...cured({ reason, message }), title: cure === 'start' ? 'gateway started again' : 'gateway restarted' };
+}
+
+function cured({ reason, message }: Fault): Omit<ActionResult, 'title'> {
+  const keep = 'Keep the saved copy: it may hold messages that state.db lacks. Run `hermes-upkeep check --deep`.';
+  return {
+    outcome: 'done',
+    lines: [message],
+    hint: reason === 'deleted-wal' ? keep : undefined,
+    details: { cause: reason },
+  };
+}
+
+async function endDrain(context: Context, host: Profile, { reason, message }: Verdict): Promise<ActionResult> {
+  context.begin({ reason, message } satisfies Fault);
+  removeOurMarkers(host);
+  const takesMessages = (): boolean => readGatewayState(host)?.state === 'running';
+  if (await waitFor(takesMessages, { timeoutMs: 30 * SECOND, signal: context.signal })) {
+    return { outcome: 'done', title: 'drain ended', lines: [message, 'It takes messages again.'] };
+  }
+  const lines = [message, 'The request was withdrawn, but the gateway goes on draining.'];
+  return { outcome: 'failed', reason: 'left-draining', title: 'drain not ended', lines };
+}
+
+/** A frozen gateway cannot say that the operator is stopping it, but systemd can. */
+async function isBeingStopped({ shared }: Context, host: Profile): Promise<boolean> {
+  const control = await findControl(host, shared.gateway);
+  return control?.kind === 'unit' && (await readUnit(control.unit))?.phase === 'stopping';
+}

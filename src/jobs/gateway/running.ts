@@ -1,0 +1,117 @@
+import { readDrainRequest } from '../../hermes/gateway/markers.js';
+import { strandedFiles } from '../../hermes/gateway/rescue-wal.js';
+import { answersTick, type LiveGateway, reportsOpenStore, storeWriter } from '../../hermes/gateway/vitals.js';
+import { logPath } from '../../hermes/log.js';
+import { redact } from '../../secrets/redact.js';
+import { formatDuration, MINUTE } from '../../system/duration.js';
+import { oneLine, shellWord } from '../../system/text.js';
+import { crashLoop } from './crashes.js';
+import { stalledTicker } from './cron.js';
+import { deafness } from './telegram.js';
+import { type Examination, failing, hermesCommand, ok, type Verdict } from './verdict.js';
+
+/** A store that fails with these words would fail the same way after a restart. */
+const DAMAGE = /malformed|corrupt|not a database|no such (table|column|tokenizer)|invalid fts5/i;
+
+/** Whether a gateway that has a process is really working. The first fault in this order hides those after it. */
+export async function diagnoseRunning(examination: Examination, live: LiveGateway): Promise<Verdict> {
+  return (
+    shuttingDown(examination, live) ??
+    (await wedged(examination, live)) ??
+    deletedWal(examination, live) ??
+    crashLoop(examination) ??
+    notYetUp(examination, live) ??
+    missingStore(examination, live) ??
+    draining(examination, live) ??
+    (await deafness(examination, live)) ??
+    stalledTicker(examination, live) ??
+    ok('running', `The gateway is running as pid ${live.process.pid}.`)
+  );
+}
+
+/** A start can be migrating the database, so it is never cut short. */
+export function stillStarting({ host, settings }: Examination, ageMs: number): Verdict {
+  if (ageMs < settings.warm_up) return ok('starting', 'The gateway is starting.');
+  return failing('stuck-starting', `The gateway has been starting for ${formatDuration(ageMs)}.`, {
+    hint: `It was left alone, as it may be migrating its database. ${logPath(host, 'gateway')} shows how far it got.`,
+  });
+}
+
+/** Somebody's stop or restart is under way. Its heartbeat may end long before its last turn does. */
+function shuttingDown({ host, memory, settings }: Examination, live: LiveGateway): Verdict | undefined {
+  const state = live.state?.state;
+  const isEnding = state === 'stopped' || (state === 'draining' && !readDrainRequest(host));
+  const known = memory.get<{ pid: number; since: number }>('ending');
+  const since = known?.pid === live.process.pid ? known.since : (live.state?.updatedAt ?? 0);
+  memory.set('ending', isEnding ? { pid: live.process.pid, since } : undefined);
+  if (!isEnding) return undefined;
+  if (Date.now() - since < settings.draining_after) return ok('stopping', 'The gateway is shutting down.');
+  return failing('left-draining', `The gateway has been shutting down for ${formatDuration(Date.now() - since)}.`, {
+    hint: `It takes no messages meanwhile. ${hermesCommand(host, 'gateway restart')} ends that.`,
+  });
+}
+
+async function wedged({ host, settings }: Examination, live: LiveGateway): Promise<Verdict | undefined> {
+  const { state, pid } = live.process;
+  const hint = `Run ${hermesCommand(host, 'gateway restart')}.`;
+  if (state === 'T') {
+    return failing('wedged', `The gateway (pid ${pid}) is frozen by a stop signal.`, { hint, cure: 'force-restart' });
+  }
+  if (live.silentMs === undefined || live.silentMs < settings.wedged_after) return undefined;
+  if (await answersTick(host, live)) return undefined;
+  const message = `The gateway (pid ${pid}) is alive, but has had no heartbeat for ${formatDuration(live.silentMs)}.`;
+  if (state === 't') return failing('wedged', message, { hint: 'A debugger holds it. Detach that.' });
+  return failing('wedged', message, { hint, cure: 'force-restart' });
+}
+
+function deletedWal({ host }: Examination, live: LiveGateway): Verdict | undefined {
+  if (strandedFiles(host, live.process.pid).length === 0) return undefined;
+  const message = 'The gateway writes to a deleted file of state.db. What it stores now will vanish when it exits.';
+  const hint = `Before you stop it, copy the state.db files that \`ls -l /proc/${live.process.pid}/fd\` lists.`;
+  return failing('deleted-wal', message, { hint, cure: 'restart' });
+}
+
+function notYetUp(examination: Examination, { state, ageMs }: LiveGateway): Verdict | undefined {
+  if (state && state.state !== 'starting' && state.state !== 'startup_failed') return undefined;
+  if (state || ageMs < examination.settings.warm_up) return stillStarting(examination, ageMs);
+  const message = 'A gateway is running, but gateway_state.json is missing, half written or from an earlier one.';
+  return { state: 'unknown', reason: 'state-unreadable', message };
+}
+
+function missingStore({ host, logs, settings }: Examination, live: LiveGateway): Verdict | undefined {
+  const cause = logs.storeFailure && logs.storeFailure.at >= live.startedAt ? logs.storeFailure.cause : undefined;
+  const isOpen = reportsOpenStore(host);
+  if (isOpen ?? cause === undefined) return undefined;
+  const why = cause ? ` It could not open state.db: ${oneLine(redact(cause))}.` : '';
+  const message = `The gateway answers without history and stores no messages.${why}`;
+  const writer = storeWriter(host);
+  if (writer !== undefined && writer !== live.process.pid) {
+    return failing('no-session-store', `${message} Process ${writer} still holds the lock.`, {
+      hint: 'A restart helps only once that process has let go.',
+      tooEarly: live.ageMs < settings.warm_up + 2 * MINUTE,
+    });
+  }
+  // A version that reports on its store also keeps trying to open it, which is all that a restart would do.
+  if (isOpen === false || DAMAGE.test(cause ?? '')) {
+    return failing('no-session-store', message, { hint: '`hermes-upkeep check index --deep` looks for damage.' });
+  }
+  return failing('no-session-store', message, {
+    hint: `Run ${hermesCommand(host, 'gateway restart')}.`,
+    cure: 'restart',
+  });
+}
+
+function draining({ host, settings, shared }: Examination, live: LiveGateway): Verdict | undefined {
+  const marker = live.state?.state === 'draining' ? readDrainRequest(host) : undefined;
+  if (!marker) return undefined;
+  const { isOurs, principal = 'someone' } = marker;
+  const lastedMs = Date.now() - marker.writtenAt;
+  const asker = `at the request of ${oneLine(principal, 60)}`;
+  if (lastedMs < (isOurs ? shared.gateway.drain_timeout + MINUTE : settings.draining_after)) {
+    return ok('stopping', `The gateway is draining ${asker}.`);
+  }
+  return failing('left-draining', `The gateway has turned messages away for ${formatDuration(lastedMs)}, ${asker}.`, {
+    hint: `If that work is over, run \`rm ${shellWord(marker.path)}\`.`,
+    cure: isOurs ? 'end-drain' : undefined,
+  });
+}

@@ -1,0 +1,132 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { PollFailures } from '../../hermes/gateway/log-digest.js';
+import type { PlatformState } from '../../hermes/gateway/process.js';
+import { usesProxy } from '../../hermes/gateway/proxy.js';
+import { servedProfiles } from '../../hermes/gateway/served.js';
+import { currentPlatforms, type LiveGateway } from '../../hermes/gateway/vitals.js';
+import type { Profile } from '../../hermes/home.js';
+import { telegramApiUrl } from '../../hermes/telegram.js';
+import { BOT_TOKEN, findKey } from '../../secrets/lookup.js';
+import { redact } from '../../secrets/redact.js';
+import { formatDuration, SECOND } from '../../system/duration.js';
+import { KnownError } from '../../system/errors.js';
+import { callTelegram } from '../../system/telegram-api.js';
+import { counted, isRecord, oneLine } from '../../system/text.js';
+import { describeDisconnection, isDisconnected, isTelegram } from './platforms.js';
+import { type Examination, failing, hermesCommand, type Verdict } from './verdict.js';
+
+interface Queue {
+  waiting: number;
+  hasWebhook: boolean;
+}
+
+const TIMEOUT_MS = 5 * SECOND;
+/** A working poller has fetched an update long before this. */
+const SECOND_PROBE_MS = 2 * SECOND;
+const TELEGRAMS_OWN_FAULT = /bad gateway|gateway time-?out|service unavailable|internal server error|\b50[0234]\b/i;
+const KEEPS_TRYING = 'Hermes keeps trying, and then gets the waiting messages. A restart would only drop them.';
+
+/** The last probe of each profile's bot. Not in the ledger, so that a typed `check` always asks. */
+const probes = new Map<string, { pid: number; at: number; waitingSince?: number }>();
+
+/** The state file says `connected` throughout, so this goes by the log and by Telegram's own count of updates. */
+export async function deafness(examination: Examination, live: LiveGateway): Promise<Verdict | undefined> {
+  const { host, logs, settings } = examination;
+  const bots = currentPlatforms(live).filter(isTelegram);
+  const lost = bots.find(isDisconnected);
+  if (lost?.errorCode === 'telegram_polling_conflict') return secondPoller(examination, 'The gateway has given up.');
+  if (lost) {
+    const hint = 'Check the bot token and the network. A restart will not help before that.';
+    return failing('deaf', describeDisconnection(lost), { hint });
+  }
+  const connected = bots.filter(({ state }) => state === 'connected');
+  if (connected.length === 0) return undefined;
+
+  const [conflict, network] = [logs.conflict, logs.network].map((series) => ongoing(series, live));
+  if (conflict) {
+    const verdict = secondPoller(examination, 'Each of the two gets only some of the messages.');
+    return { ...verdict, tooEarly: conflict.lastAt - conflict.since < settings.deaf_after };
+  }
+  if (network) return failingPolls(examination, live, network);
+  // Updates wait as a matter of course while Hermes sits out a single failed poll.
+  if (logs.network && Date.now() <= logs.network.nextBy) return undefined;
+  const profiles = servedProfiles(host).filter((profile) => connected.some((bot) => belongsTo(bot, profile, host)));
+  const verdicts = await Promise.all(profiles.map((profile) => unfetchedUpdates(examination, live, profile)));
+  return verdicts.find(Boolean);
+}
+
+function secondPoller({ host }: Examination, effect: string): Verdict {
+  return failing('second-poller', `Another program polls Telegram with this bot's token. ${effect}`, {
+    hint: `Stop the other one, or give it a bot of its own. Then run ${hermesCommand(host, 'gateway restart')}.`,
+  });
+}
+
+async function failingPolls(examination: Examination, live: LiveGateway, series: PollFailures): Promise<Verdict> {
+  const { host, settings } = examination;
+  const lasted = formatDuration(Date.now() - series.since);
+  const message = `Every poll of Telegram has failed for ${lasted}: ${oneLine(redact(series.error), 120)}.`;
+  if (series.lastAt - series.since < settings.deaf_after) return failing('deaf', message, { tooEarly: true });
+  const failedFromStart = series.since - live.startedAt < settings.warm_up;
+  if (failedFromStart || TELEGRAMS_OWN_FAULT.test(series.error) || !(await askQueue(examination, host))) {
+    return failing('deaf', message, { hint: KEEPS_TRYING });
+  }
+  const hint = `Run ${hermesCommand(host, 'gateway restart')}.`;
+  return failing('deaf', `${message} Telegram itself answers.`, { hint, cure: 'restart' });
+}
+
+/** A poller can also die without a word. A count of zero proves nothing, so this sees it once somebody writes. */
+async function unfetchedUpdates(
+  examination: Examination,
+  live: LiveGateway,
+  profile: Profile,
+): Promise<Verdict | undefined> {
+  const { host, settings, signal } = examination;
+  const { pid } = live.process;
+  const now = performance.now();
+  const last = probes.get(profile.dir)?.pid === pid ? probes.get(profile.dir) : undefined;
+  if (last && last.waitingSince === undefined && now - last.at < settings.probe_every) return undefined;
+
+  let queue = await askQueue(examination, profile);
+  if (queue?.waiting && last?.waitingSince === undefined) {
+    await sleep(SECOND_PROBE_MS, undefined, { signal });
+    queue = await askQueue(examination, profile);
+  }
+  const waitingSince = last?.waitingSince ?? now;
+  probes.set(profile.dir, { pid, at: now, waitingSince: queue?.waiting ? waitingSince : undefined });
+  if (!queue?.waiting) return undefined;
+
+  const bot = profile.name === host.name ? 'the bot' : `the bot of ${profile.name}`;
+  const message = `Telegram holds ${counted(queue.waiting, 'update')} for ${bot}, and the gateway does not fetch them.`;
+  const tooEarly = now - waitingSince < settings.deaf_after;
+  if (queue.hasWebhook) return failing('deaf', message, { hint: "Telegram cannot reach the bot's webhook.", tooEarly });
+  return failing('deaf', message, {
+    hint: `Run ${hermesCommand(host, 'gateway restart')}.`,
+    cure: 'restart',
+    tooEarly,
+  });
+}
+
+/** Undefined if Telegram cannot be asked. `getUpdates` would take messages away from the gateway; this does not. */
+async function askQueue({ stateDir, signal }: Examination, profile: Profile): Promise<Queue | undefined> {
+  try {
+    const token = usesProxy(profile) ? undefined : await findKey(profile, BOT_TOKEN, stateDir);
+    const options = { signal, timeoutMs: TIMEOUT_MS };
+    const reply = token && (await callTelegram(telegramApiUrl(profile), token, 'getWebhookInfo', {}, options));
+    if (!reply?.ok || !isRecord(reply.result)) return undefined;
+    return { waiting: Number(reply.result.pending_update_count) || 0, hasWebhook: Boolean(reply.result.url) };
+  } catch (error) {
+    if (error instanceof KnownError) return undefined;
+    throw error;
+  }
+}
+
+/** One failed poll is an everyday thing. */
+function ongoing(series: PollFailures | undefined, { startedAt }: LiveGateway): PollFailures | undefined {
+  if (!series || Date.now() > series.nextBy) return undefined;
+  const since = Math.max(series.since, startedAt);
+  return series.lastAt > since ? { ...series, since } : undefined;
+}
+
+function belongsTo({ name }: PlatformState, profile: Profile, host: Profile): boolean {
+  return name === 'telegram' ? profile.name === host.name : name.split(':').includes(profile.name);
+}

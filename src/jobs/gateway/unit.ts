@@ -1,0 +1,70 @@
+import { constants } from 'node:os';
+import { showUnit, type Unit } from '../../system/systemctl.js';
+import { shellWord } from '../../system/text.js';
+
+/** What systemd knows of a gateway's unit. */
+export interface UnitStatus {
+  /**
+   * `stopped` is a stop that somebody asked for: the unit's own rule would have restarted it otherwise. After `ended`
+   * that rule would not have, so it could be either. `starting` also covers a unit that is active.
+   */
+  phase: 'starting' | 'restarting' | 'stopping' | 'stopped' | 'ended' | 'gave-up' | 'never-started';
+  phaseMs: number;
+  restarts: number;
+  exitCode?: number;
+  /** How the last process ended, as a sentence; empty while one runs. */
+  exit: string;
+  journalCommand: string;
+}
+
+const PROPERTIES = [
+  'ActiveState',
+  'SubState',
+  'Result',
+  'Restart',
+  'NRestarts',
+  'Job',
+  'UnitFileState',
+  'ExecMainCode',
+  'ExecMainStatus',
+  'InactiveExitTimestampMonotonic',
+  'StateChangeTimestampMonotonic',
+] as const;
+type Shown = Record<(typeof PROPERTIES)[number], string>;
+
+/** `si_code` of a process that called exit. */
+const EXITED = '1';
+
+/** Undefined if the unit's manager cannot be reached. */
+export async function readUnit(unit: Unit): Promise<UnitStatus | undefined> {
+  const shown = await showUnit(unit, PROPERTIES);
+  if (!shown) return undefined;
+  const status = Number(shown.ExecMainStatus);
+  const exitCode = shown.ExecMainCode === EXITED ? status : undefined;
+  const [signal] = Object.entries(constants.signals).find(([, number]) => number === status) ?? [];
+  const killer = shown.Result === 'oom-kill' ? 'Lack of memory' : signal;
+  return {
+    phase: phaseOf(shown),
+    phaseMs: Number(process.hrtime.bigint()) / 1e6 - Number(shown.StateChangeTimestampMonotonic) / 1e3,
+    restarts: Number(shown.NRestarts),
+    exitCode,
+    exit: exitCode === undefined ? (killer ? `${killer} ended it.` : '') : `It exited with code ${exitCode}.`,
+    journalCommand: `journalctl ${unit.scope === 'user' ? '--user-unit' : '--unit'} ${shellWord(unit.name)}`,
+  };
+}
+
+function phaseOf(shown: Shown): UnitStatus['phase'] {
+  const { ActiveState, SubState, Result, Restart } = shown;
+  if (SubState.startsWith('auto-restart')) return 'restarting';
+  if (ActiveState === 'deactivating') return 'stopping';
+  if (ActiveState !== 'inactive' && ActiveState !== 'failed') return 'starting';
+  if (shown.Job) return 'never-started';
+  if (Result === 'start-limit-hit') return 'gave-up';
+  // systemd forgets all about a stopped unit that is not enabled.
+  if (shown.InactiveExitTimestampMonotonic === '0') {
+    return shown.UnitFileState === 'enabled' ? 'never-started' : 'stopped';
+  }
+  // A timeout at this point is that of a stop, which ends in SIGKILL.
+  const wouldRestart = Restart === 'always' || Restart === 'on-failure';
+  return wouldRestart || Result === 'timeout' || Result === 'success' ? 'stopped' : 'ended';
+}

@@ -1,0 +1,45 @@
+import type { LogDigest } from '../../hermes/gateway/log-digest.js';
+import { DEFAULT_PROFILE, type Profile } from '../../hermes/home.js';
+import type { LookContext, Observation, State } from '../job.js';
+import type { GatewayReason, GatewaySettings } from './job.js';
+
+export type GatewayContext = LookContext<GatewaySettings>;
+export type GatewayObservation = Observation<GatewaySettings, GatewayReason>;
+
+/** What each part of the diagnosis is given. */
+export interface Examination extends GatewayContext {
+  /** The profile whose gateway this is. */
+  host: Profile;
+  logs: LogDigest;
+}
+
+/** `restart` lets running turns finish first, and `force-restart` does not. */
+export type Cure = 'start' | 'restart' | 'force-restart' | 'end-drain';
+
+/** The one thing that is most wrong with a gateway, or that nothing is. */
+export interface Verdict {
+  state: State;
+  reason: GatewayReason;
+  message: string;
+  hint?: string;
+  cure?: Cure;
+  /** It may yet pass by itself, so it is shown, but brings no alert and no action. */
+  tooEarly?: boolean;
+}
+
+export function ok(reason: GatewayReason, message: string): Verdict {
+  return { state: 'ok', reason, message };
+}
+
+export function failing(
+  reason: GatewayReason,
+  message: string,
+  rest: Pick<Verdict, 'hint' | 'cure' | 'tooEarly'>,
+): Verdict {
+  return { state: 'failing', reason, message, ...rest };
+}
+
+/** One of Hermes's commands, as the operator would type it for this profile. */
+export function hermesCommand({ name }: Profile, words: string): string {
+  return `\`hermes ${name === DEFAULT_PROFILE ? '' : `-p ${name} `}${words}\``;
+}

@@ -1,0 +1,83 @@
+import { gatewayHost } from '../../hermes/gateway/process.js';
+import type { Profile } from '../../hermes/home.js';
+import type { Chat } from '../../hermes/sessions/chat.js';
+import { chatPlace, stampOfPlace } from '../../hermes/sessions/place.js';
+import { redact } from '../../secrets/redact.js';
+import { type Child, openChild } from '../../system/child.js';
+import { oneLine } from '../../system/text.js';
+import type { LookContext } from '../job.js';
+import type { SessionsSettings } from './job.js';
+
+type Context = Pick<LookContext<SessionsSettings>, 'settings' | 'signal'>;
+
+/** A chat, with whose it is and whose gateway serves it. */
+export interface OwnedChat extends Chat {
+  profile: Profile;
+  host: Profile;
+}
+
+const READER = new URL('../../hermes/sessions/read-chats.js', import.meta.url);
+const NAMES_SHOWN = 5;
+
+const cache = new Map<string, { stamp: string; chats: Chat[] }>();
+
+/** Runs `use` with a way to read any profile's chats. An unchanged store costs no process, and the others share one. */
+export async function withChatReader<T>(
+  { settings, signal }: Context,
+  use: (read: (profile: Profile) => Promise<OwnedChat[]>) => Promise<T>,
+): Promise<T> {
+  let child: Child | undefined;
+  const read = async (profile: Profile): Promise<OwnedChat[]> => {
+    const host = gatewayHost(profile);
+    const place = chatPlace(profile, host);
+    if (!place) return [];
+    const stamp = stampOfPlace(place);
+    let known = cache.get(profile.dir);
+    if (known?.stamp !== stamp) {
+      child ??= openChild({ signal });
+      const reader = child.module<typeof import('../../hermes/sessions/read-chats.js')>(READER);
+      known = { stamp, chats: await reader.readChats(place, Date.now() - settings.loop_window) };
+      cache.set(profile.dir, known);
+    }
+    return known.chats.map((chat) => ({ ...chat, profile, host }));
+  };
+  try {
+    return await use(read);
+  } finally {
+    await child?.close();
+  }
+}
+
+/** Past the cache: two writes within one tick of the file system's clock can leave the same stamp. */
+export function readChatsAfresh(context: Context, profiles: Profile[]): Promise<OwnedChat[]> {
+  return withChatReader(context, async (read) => {
+    let chats: OwnedChat[] = [];
+    for (const profile of profiles) {
+      cache.delete(profile.dir);
+      chats = chats.concat(await read(profile));
+    }
+    return chats;
+  });
+}
+
+/** Two profiles with gateways of their own use the same keys. */
+export function idOf({ profile, key }: OwnedChat): string {
+  return `${profile.name} ${key}`;
+}
+
+/** `telegram:4242 (Ada)`. */
+export function labelOf({ platform, chatId, threadId, name }: Chat): string {
+  const address = oneLine([platform, chatId, threadId].filter(Boolean).join(':'), 100);
+  return name ? `${address} (${oneLine(redact(name), 40)})` : address;
+}
+
+export function listLabels(chats: Chat[]): string {
+  const more = chats.length > NAMES_SHOWN ? ` and ${chats.length - NAMES_SHOWN} more` : '';
+  return `${chats.slice(0, NAMES_SHOWN).map(labelOf).join(', ')}${more}`;
+}
+
+/** Grouped by the gateway that serves them. */
+export function byHost<Each extends OwnedChat>(chats: Each[]): [Profile, Each[]][] {
+  const hosts = new Map(chats.map(({ host }) => [host.name, host]));
+  return [...hosts.values()].map((host) => [host, chats.filter((chat) => chat.host.name === host.name)]);
+}

@@ -1,0 +1,175 @@
+import { whatKeepsBusy } from '../../hermes/gateway/busy.js';
+import { gatewayProcess } from '../../hermes/gateway/process.js';
+import type { Profile } from '../../hermes/home.js';
+import { chatsWithBackgroundWork } from '../../hermes/sessions/activity.js';
+import type { SessionRef } from '../../hermes/sessions/chat.js';
+import { inChild, type Remote } from '../../system/child.js';
+import { DAY, formatDuration } from '../../system/duration.js';
+import { KnownError, Refusal } from '../../system/errors.js';
+import { counted } from '../../system/text.js';
+import { waitFor } from '../../system/wait.js';
+import type { LookContext } from '../job.js';
+import type { ActionContext, ActionResult, Intent, Remedy } from '../remedy.js';
+import { idOf, listLabels, type OwnedChat, readChatsAfresh } from './chats.js';
+import { rememberResets } from './history.js';
+import type { SessionsSettings } from './job.js';
+import { findLiveLever, type LiveLever } from './lever.js';
+
+type Context = ActionContext<SessionsSettings>;
+type Ender = typeof import('../../hermes/sessions/end-sessions.js');
+
+interface ResetOptions {
+  /** Asked again of each chat at the last moment. */
+  stillWanted?(chat: OwnedChat): boolean;
+  /** By the clock and not by hand, so that success is no news. */
+  isRoutine?: boolean;
+}
+
+/** What `begin` writes down. */
+interface Plan {
+  at: number;
+  isRoutine: boolean;
+  labels: string;
+  chats: { id: string; profile: string; key: string; sessions: SessionRef[] }[];
+}
+
+/** Resets that stop nothing are cheap, and a gateway with many chats has one due at every look. */
+const LIVE_RESETS_A_DAY = 500;
+const UNNEEDED: ActionResult = { outcome: 'unneeded', title: 'nothing to reset', lines: [] };
+
+/** Resets chats of one gateway: through its API server where that is safe, and else all in one stop. */
+export async function resetRemedy(
+  context: Pick<LookContext<SessionsSettings>, 'settings' | 'stateDir' | 'signal'>,
+  host: Profile,
+  chats: OwnedChat[],
+  options: ResetOptions = {},
+): Promise<Remedy<SessionsSettings>> {
+  const isLive = (await findLiveLever(context, host, chats)) !== undefined;
+  const needsStop = !isLive && gatewayProcess(host) !== undefined;
+  const killed = needsStop ? chatsWithBackgroundWork(host).length : 0;
+  const end = `End the session of ${listLabels(chats)}, and keep its messages`;
+  const stop = `Stop the gateway${killed > 0 ? `, which kills ${counted(killed, 'background command')}` : ''}`;
+  return {
+    action: 'reset',
+    target: `${host.name}${isLive ? ' (live)' : ''}`,
+    budget: { max: isLive ? LIVE_RESETS_A_DAY : context.settings.max_resets, windowMs: DAY },
+    plan: needsStop ? ['Let running turns finish', stop, end, 'Start the gateway again'] : [end],
+    apply: (action: Context): Promise<ActionResult> => reset(action, host, chats, options, isLive),
+  };
+}
+
+/** Ending a chat's sessions is all or nothing, so it remains to find out which. The chat may have gone on since. */
+export function recover(context: Context, { data }: Intent): Promise<ActionResult> {
+  return verify(context, data as Plan, 'reset-interrupted');
+}
+
+async function reset(
+  context: Context,
+  host: Profile,
+  asked: OwnedChat[],
+  options: ResetOptions,
+  isLive: boolean,
+): Promise<ActionResult> {
+  const ids = new Set(asked.map(idOf));
+  const profiles = [...new Map(asked.map(({ profile }) => [profile.name, profile])).values()];
+  const stillDue = async (): Promise<OwnedChat[]> =>
+    (await readChatsAfresh(context, profiles)).filter(
+      (chat) => ids.has(idOf(chat)) && chat.current && (options.stillWanted?.(chat) ?? true),
+    );
+  const begin = (chats: OwnedChat[]): Plan => {
+    const plan = planOf(chats, options);
+    context.begin(plan);
+    return plan;
+  };
+
+  if (isLive) await turnsToEnd(context, host);
+  const chats = await stillDue();
+  if (chats.length === 0) return UNNEEDED;
+  const first = begin(chats);
+  const lever = isLive && (await findLiveLever(context, host, chats));
+  if (lever && (await pull(lever, chats))) return verify(context, first, 'reset-failed');
+
+  const { value: plan } = await context.whileStopped(
+    async () => {
+      // The turns that the drain waited for may have moved a chat to another session.
+      const latest = await stillDue();
+      const done = first.chats.filter(({ id }) => lever && !latest.some((chat) => idOf(chat) === id));
+      const final = begin(latest);
+      // From 0.22 any of Hermes's clients starts a gateway when it finds none.
+      if (gatewayProcess(host))
+        throw new Refusal('store-in-use', 'Something started the gateway again before the reset.');
+      await ender(context).endSessions(latest, final.at);
+      return { ...final, chats: [...done, ...final.chats] };
+    },
+    { profile: host },
+  );
+  return plan.chats.length === 0 ? UNNEEDED : verify(context, plan, 'reset-failed');
+}
+
+async function turnsToEnd({ shared, signal }: Context, host: Profile): Promise<void> {
+  const timeoutMs = shared.gateway.drain_timeout;
+  const isIdle = async (): Promise<boolean> => (await whatKeepsBusy(host, signal)).turns === 0;
+  if (await waitFor(isIdle, { timeoutMs, everyMs: 500, signal })) return;
+  throw new Refusal('gateway-busy', `A turn was still running after ${formatDuration(timeoutMs)}.`);
+}
+
+/** False if the server would not do it, which leaves the stop. */
+async function pull(lever: LiveLever, chats: OwnedChat[]): Promise<boolean> {
+  try {
+    for (const chat of chats) await lever(chat);
+    return true;
+  } catch (error) {
+    if (error instanceof KnownError) return false;
+    throw error;
+  }
+}
+
+/** Reads back, after the gateway's start if there was one: that is when Hermes reopens what it can. */
+async function verify(
+  context: Context,
+  plan: Plan,
+  reason: 'reset-failed' | 'reset-interrupted',
+): Promise<ActionResult> {
+  const left = new Set(await ender(context).stillContinuable(plan.chats.flatMap(({ sessions }) => sessions)));
+  const done = plan.chats.filter(({ sessions }) => !sessions.some(({ id }) => left.has(id)));
+  rememberResets(
+    context.memory,
+    done.map(({ id }) => id),
+    plan.at,
+  );
+  const details = {
+    chats: plan.chats.map((chat) => ({ profile: chat.profile, chat: chat.key, reset: done.includes(chat) })),
+  };
+  if (left.size === 0) {
+    const lines = [`The next message starts afresh in ${plan.labels}. The history is kept.`];
+    const quiet = plan.isRoutine && reason === 'reset-failed';
+    return { outcome: 'done', title: `${counted(done.length, 'chat')} reset`, lines, quiet, details };
+  }
+  const isInterrupted = reason === 'reset-interrupted';
+  return {
+    outcome: 'failed',
+    reason,
+    title: isInterrupted ? 'reset interrupted' : 'reset did not take',
+    lines: [`${done.length} of ${counted(plan.chats.length, 'chat')} reset: ${plan.labels}. No message was touched.`],
+    hint: plan.isRoutine ? 'It will be tried again.' : 'Run the command again, or send /new in the chat.',
+    details,
+  };
+}
+
+function planOf(chats: OwnedChat[], { isRoutine = false }: ResetOptions): Plan {
+  return {
+    at: Date.now(),
+    isRoutine,
+    labels: listLabels(chats),
+    chats: chats.map((chat) => ({
+      id: idOf(chat),
+      profile: chat.profile.name,
+      key: chat.key,
+      sessions: chat.continuable,
+    })),
+  };
+}
+
+function ender({ signal }: Context): Remote<Ender> {
+  return inChild<Ender>(new URL('../../hermes/sessions/end-sessions.js', import.meta.url), { signal });
+}

@@ -1,0 +1,89 @@
+import type { Profile } from '../../hermes/home.js';
+import type { CurrentSession } from '../../hermes/sessions/chat.js';
+import {
+  type Enforcer,
+  findEnforcer,
+  hermesTimeZone,
+  type ResetPolicy,
+  readHermesPolicy,
+} from '../../hermes/sessions/policy.js';
+import { formatDuration, MINUTE } from '../../system/duration.js';
+import type { LookContext } from '../job.js';
+import { isTimeZone } from '../settings.js';
+import { nextBoundary } from './clock.js';
+import type { SessionsSettings } from './job.js';
+
+/** When one profile's chats are reset, and by whom. */
+export interface Rule extends ResetPolicy {
+  /** Undefined for the machine's. */
+  zone?: string;
+  /** `nobody` leaves it to us. */
+  enforcer: Enforcer;
+  /** When we first saw this rule. What happened before that is not held against it. */
+  since: number;
+}
+
+/** Ours where it names a mode, and else Hermes's. Undefined if chats are not to be reset. */
+export function ruleFor(context: LookContext<SessionsSettings>, profile: Profile, host: Profile): Rule | undefined {
+  const { settings, shared, memory } = context;
+  const own = Object.hasOwn(settings.profiles, profile.name) ? settings.profiles[profile.name] : undefined;
+  const hermes = readHermesPolicy(profile);
+  const mode = own?.mode ?? settings.mode ?? hermes.mode;
+  const key = `rule:${profile.name}`;
+  if (mode === 'none') return void memory.set(key, undefined);
+
+  const policy: ResetPolicy = {
+    mode,
+    atHour: own?.at_hour ?? settings.at_hour ?? hermes.atHour,
+    idleMinutes: own?.idle_minutes ?? settings.idle_minutes ?? hermes.idleMinutes,
+  };
+  const isHermess = describePolicy(policy) === describePolicy(hermes);
+  const enforcer = isHermess ? findEnforcer(profile, host) : 'nobody';
+  // Hermes and its plugin go by the machine's clock, and by another we would reset a second time.
+  const zones = enforcer === 'nobody' ? [shared.timezone, hermesTimeZone(profile)] : [];
+  const rule = { ...policy, enforcer, zone: zones.find((zone) => zone && isTimeZone(zone)) };
+
+  const known = memory.get<{ text: string; since: number }>(key);
+  const text = describeRule(rule);
+  const since = known?.text === text ? known.since : Date.now();
+  memory.set(key, { text, since });
+  return { ...rule, since };
+}
+
+/** When the session is, or was, due for a reset. */
+export function dueAt(session: CurrentSession, rule: Rule): number {
+  const lastHeard = Math.max(session.userTimes.at(-1) ?? 0, session.beganAt);
+  // A chat that went on through the hour is still due, unless there was no such rule at the time.
+  const from = Math.max(session.beganAt, Math.min(lastHeard, rule.since));
+  return Math.min(dailyExpiry(from, rule), idleExpiry(lastHeard, rule));
+}
+
+/** The plugin resets at the first message that is due. It may let one pass during a turn, but not two. */
+export function wasMissed({ userTimes, beganAt }: CurrentSession, rule: Rule): boolean {
+  return userTimes.slice(0, -2).some((earlier, index) => {
+    const from = Math.max(earlier, beganAt);
+    const next = userTimes[index + 1] ?? 0;
+    // The plugin's own clock is read a little before a message is stored.
+    return next > rule.since && next - MINUTE > Math.min(dailyExpiry(from, rule), idleExpiry(from, rule));
+  });
+}
+
+/** `daily at 04:00 Europe/Berlin and after 2 h of silence, by Hermes`. */
+export function describeRule(rule: Omit<Rule, 'since'>): string {
+  const by = { hermes: ', by Hermes', plugin: ", by Hermes's plugin", nobody: '' }[rule.enforcer];
+  return `${describePolicy(rule, rule.zone)}${by}`;
+}
+
+function describePolicy({ mode, atHour, idleMinutes }: ResetPolicy, zone?: string): string {
+  const daily = `daily at ${String(atHour).padStart(2, '0')}:00${zone ? ` ${zone}` : ''}`;
+  const idle = `after ${formatDuration(idleMinutes * MINUTE)} of silence`;
+  return { none: 'never', daily, idle, both: `${daily} and ${idle}` }[mode];
+}
+
+function dailyExpiry(from: number, { mode, atHour, zone }: Rule): number {
+  return mode === 'idle' ? Number.POSITIVE_INFINITY : nextBoundary(from, atHour, zone);
+}
+
+function idleExpiry(from: number, { mode, idleMinutes }: Rule): number {
+  return mode === 'daily' ? Number.POSITIVE_INFINITY : from + idleMinutes * MINUTE;
+}
