@@ -5,10 +5,11 @@ import { journalLine } from '../../supervisor/install/journal-line.js';
 import { installedScopes } from '../../supervisor/install/target.js';
 import { type Account, currentAccount, hasRoot } from '../../system/privilege.js';
 import type { Scope } from '../../system/systemctl.js';
-import { paint, print, printJson } from '../output.js';
+import { paint, print } from '../output.js';
 import { withExamples } from '../program.js';
-import { runSteps } from '../run-steps.js';
+import { offerMigration } from '../secrets/offers.js';
 import { openSession } from '../session.js';
+import { reportSetUp, runSteps } from '../set-up.js';
 
 type ScopeOptions = Partial<Record<Scope, boolean>>;
 
@@ -17,7 +18,7 @@ export function define(command: Command): void {
     .addOption(new Option('--user', 'a user unit (the default without sudo)').conflicts('system'))
     .option('--system', "a system unit that runs as Hermes's user (the default with sudo)")
     .option('--dry-run', 'print the plan, and change nothing')
-    .option('-y, --yes', 'do not ask')
+    .option('-y, --yes', "move Hermes's keys out of plaintext without asking")
     .action(async (options: ScopeOptions) => {
       const session = await openSession(command, { keepRoot: true });
       const { places, config } = session;
@@ -27,14 +28,15 @@ export function define(command: Command): void {
       const scope = await chooseScope(options, account);
       const installation = { scope, account, places, gateways };
       const steps = await runSteps(session, await planInstall(installation));
-      if (dryRun) return json ? printJson({ installed: false, scope, steps }) : undefined;
-
-      const warnings = await findObstacles(installation);
-      const journal = await journalLine(scope);
-      if (json) return printJson({ installed: true, scope, steps, warnings, journal });
+      const secrets = await offerMigration(session);
+      const warnings = dryRun ? [] : await findObstacles(installation);
+      const journal = dryRun ? undefined : await journalLine(scope);
+      reportSetUp(session, { installed: !dryRun, scope, steps, secrets, warnings, journal });
+      if (json || !journal) return;
       print();
-      print(`hermes-upkeep is watching ${places.root}. Its log: `, paint('bold', journal));
-      for (const warning of warnings) print(paint('unknown', '! '), warning);
+      print(`hermes-upkeep is watching ${places.root}.`);
+      print('  Its log:        ', paint('bold', journal));
+      print('  Try its alerts: ', paint('bold', 'hermes-upkeep alert test'));
     });
 }
 

@@ -4,15 +4,16 @@ import { loadLastGoodConfig } from '../../supervisor/config/load.js';
 import { gatewayUnits } from '../../supervisor/install/grant.js';
 import { findLeftovers, planUninstall } from '../../supervisor/install/uninstall.js';
 import { currentAccount } from '../../system/privilege.js';
-import { paint, print, printJson } from '../output.js';
+import { print } from '../output.js';
 import { withExamples } from '../program.js';
-import { runSteps } from '../run-steps.js';
+import { offerWriteBack } from '../secrets/offers.js';
 import { openSession } from '../session.js';
+import { reportSetUp, runSteps } from '../set-up.js';
 
 export function define(command: Command): void {
   withExamples(command, ['uninstall', 'uninstall --dry-run'])
     .option('--dry-run', 'print the plan, and change nothing')
-    .option('-y, --yes', 'do not ask')
+    .option('-y, --yes', "write Hermes's keys back in plaintext without asking")
     .action(async () => {
       const session = await openSession(command, { keepRoot: true, load: loadLastGoodConfig });
       const { places, config } = session;
@@ -20,11 +21,12 @@ export function define(command: Command): void {
       const account = currentAccount();
       // Hermes's home may be gone already.
       const profiles = listProfiles(places.root);
-      const steps = await runSteps(session, await planUninstall(account));
+      const plan = await planUninstall(account, profiles);
+      const secrets = await offerWriteBack(session);
+      const steps = await runSteps(session, plan);
       const warnings = await findLeftovers(await gatewayUnits(profiles, config.gateway), account);
-      if (json) return printJson({ uninstalled: !dryRun, steps, warnings });
-      if (steps.length === 0) print('hermes-upkeep is not installed.');
-      else print(`Backups and history stay in ${places.stateDir}.`);
-      for (const warning of warnings) print(paint('unknown', '! '), warning);
+      reportSetUp(session, { uninstalled: !dryRun, steps, secrets, warnings });
+      if (json) return;
+      print(steps.length > 0 ? `Backups and history stay in ${places.stateDir}.` : 'hermes-upkeep is not installed.');
     });
 }

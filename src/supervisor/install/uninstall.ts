@@ -1,3 +1,5 @@
+import type { Profile } from '../../hermes/home.js';
+import { removeSandboxDropIns, sandboxDropIns } from '../../jobs/posture/sandbox/drop-in.js';
 import { MINUTE } from '../../system/duration.js';
 import { type Account, hasRoot } from '../../system/privilege.js';
 import type { Scope, Unit } from '../../system/systemctl.js';
@@ -11,9 +13,16 @@ import { OUR_UNITS } from './units.js';
 export const STOP_TIMEOUT_MS = 20 * MINUTE;
 
 /** Our state, the backups in it and the config are the user's, and stay. */
-export async function planUninstall(account: Account): Promise<Step[]> {
+export async function planUninstall(account: Account, profiles: Profile[]): Promise<Step[]> {
   const steps: Step[] = [];
   for (const scope of await installedScopes(account)) steps.push(...(await removalSteps(scope, account)));
+  // The sandbox runs our program in front of the gateway, which could not start once the package is gone.
+  const dropIns = await sandboxDropIns(profiles);
+  if (dropIns.length > 0) {
+    if (dropIns.some((path) => path.startsWith('/etc/'))) await requireScope('system', account);
+    const words = `Take the gateway out of its sandbox: remove ${dropIns.join(', ')}`;
+    steps.push({ words, run: () => removeSandboxDropIns(profiles) });
+  }
   return hasRoot() ? [...steps, { run: () => grantControl(account, []) }] : steps;
 }
 
