@@ -38,7 +38,13 @@ const RULES: [Cause, RegExp | ((text: string) => boolean)][] = [
   ['billing', anyOf(BILLING.source, status('402').source)],
   ['rate-limit', status('429')],
   ['auth', status('401')],
-  ['rate-limit', /rate[ _-]limit|too many (concurrent )?requests|resource_exhausted|throttl|(tokens|requests) per/],
+  [
+    'rate-limit',
+    anyOf(
+      'rate[ _-]limit|rate increased|too many (concurrent )?requests|(tokens|requests) per',
+      'resource_exhausted|throttl|servicequotaexceeded|try again in|retry after',
+    ),
+  ],
   [
     'overflow',
     anyOf(
@@ -68,6 +74,7 @@ const RULES: [Cause, RegExp | ((text: string) => boolean)][] = [
     anyOf(
       "overloaded|(at|over) capacity|timed out|didn't (respond|answer)|idle for \\d+s|temporarily unavailable",
       'connection (error|refused|reset|was closed)|server disconnected|peer closed|incomplete chunked read',
+      'connection lost|unexpected eof|deadline exceeded',
       'invalid api response|invalid responses|name resolution|database is locked',
     ),
   ],

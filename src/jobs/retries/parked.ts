@@ -22,7 +22,7 @@ export interface ParkedItem extends Work {
   since: number;
   /** Hermes's trace of our parking. Once it differs, someone else has released the item or parked it anew. */
   hold: string;
-  /** A digest of the settings under which it failed. */
+  /** A digest of the settings under which it last ran. */
   conditions: string;
   /** Items that share it are told in one alert. */
   incident: string;

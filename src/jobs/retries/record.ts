@@ -25,14 +25,15 @@ export async function recordParkings(
   const earlier = [...parkedItems(memory), ...trials(memory)];
   const siblings = new Map(earlier.map((item) => [groupOf(item, item.cause), item]));
   const recorded = parkings.flatMap((parking): ParkedItem[] => {
-    const hold = now.get(keyOf(parking))?.hold;
-    if (!hold || !isOurs(hold, parking)) return [];
+    const item = now.get(keyOf(parking));
+    if (!item?.hold || !isOurs(item.hold, parking)) return [];
     const group = groupOf(parking, parking.cause);
     const sibling = siblings.get(group);
     const joins = sibling && (CAUSES[parking.cause].isShared || sibling.tellAt > parking.since);
     const own = { incident: `${group}@${parkings[0].since}`, tellAt: parkings[0].since + settings.alert_delay };
     const { incident, tellAt } = joins ? sibling : own;
-    return [{ ...parking, hold: hold.mark, incident, tellAt }];
+    // Pausing fills in the fields that an older job lacks, which must not pass for an edit.
+    return [{ ...parking, definition: item.work.definition, hold: item.hold.mark, incident, tellAt }];
   });
 
   const keys = new Set(recorded.map(keyOf));

@@ -1,6 +1,7 @@
 import { DAY, HOUR } from '../../system/duration.js';
 import { groupBy, type Some } from '../../system/group.js';
 import type { LookContext } from '../job.js';
+import { CAUSES } from './causes.js';
 import { conditionsOf } from './conditions.js';
 import type { RetriesSettings } from './job.js';
 import { changeTrials, groupOf, keyOf, type ParkedItem, type Trial, trials } from './parked.js';
@@ -55,10 +56,10 @@ async function releaseOf(context: Context, members: Some<ParkedItem>, underWay: 
 
   const [{ profile, cause }] = members;
   const conditions = await conditionsOf(context, profile, cause);
-  const changed = firstToTry(members.filter((item) => conditions !== undefined && item.conditions !== conditions));
-  if (changed) {
+  const changed = firstToTry(members.filter((item) => item.conditions !== conditions));
+  if (changed && conditions) {
     const what = cause === 'overflow' ? 'The model or its context length' : 'The model or a key';
-    return { items: [changed], isTrial: true, why: `${what} has changed.` };
+    return { items: [{ ...changed, conditions }], isTrial: true, why: `${what} has changed.` };
   }
   const isTime = cause === 'billing' && nextBillingTrial(members[0], context.settings) <= Date.now();
   const probe = isTime && firstToTry(members);
@@ -66,6 +67,8 @@ async function releaseOf(context: Context, members: Some<ParkedItem>, underWay: 
 }
 
 function waitsFor(item: ParkedItem, trial: Trial): boolean {
+  // One that has had its own trial under these settings learns nothing from another's.
+  if (!CAUSES[item.cause].isShared && item.conditions === trial.conditions) return false;
   return groupOf(item, item.cause) === groupOf(trial, trial.cause) && item.since <= trial.releasedAt;
 }
 

@@ -1,0 +1,185 @@
+import { readFileSync, utimesSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, test } from 'vitest';
+import { retriesJob } from '#src/jobs/retries/job.js';
+import { parkedItems } from '#src/jobs/retries/parked.js';
+import { tryLock } from '#src/system/lock.js';
+import { useScratch } from '../../support/fixtures.js';
+import { InProcessJob } from '../../support/in-process-job.js';
+import { hasHermes, inHermesVenv } from '../../support/python.js';
+import { until } from '../../support/until.js';
+import { ERRORS, failsWith, linkHermes, TestBoard, TestCron } from '../../support/work.js';
+
+const HOUR = 3_600_000;
+const AUTH = failsWith(ERRORS.auth);
+
+async function setUp(settings = {}) {
+  const scratch = await useScratch();
+  const hermes = (...args: string[]) => inHermesVenv(['hermes', ...args], { home: scratch.home });
+  const configure = (model: string) => scratch.write('.hermes/config.yaml', `model: {provider: custom, ${model}}`);
+  const setKey = (key: string) => scratch.write('.hermes/.env', `OPENAI_API_KEY=${key}\n`);
+  configure('default: small');
+  setKey('the-first-key');
+  linkHermes(scratch);
+  await hermes('kanban', 'init');
+  const job = new InProcessJob(scratch, retriesJob, settings);
+  const parked = () => parkedItems(job.context.memory).map(({ id }) => id);
+  const [board, cron] = [new TestBoard(scratch), new TestCron(scratch.hermesHome)];
+  return { scratch, job, board, cron, hermes, configure, setKey, parked };
+}
+
+describe.skipIf(!hasHermes)("with Hermes's own commands", () => {
+  test('a dead key is one incident, a wrong new key costs one trial, and the right one releases all', async () => {
+    const { job, board, cron, configure, setKey, parked } = await setUp();
+    cron.run('a1', ERRORS.auth);
+    await job.look();
+    cron.run('a1', ERRORS.auth);
+    for (const id of ['t_1', 't_2']) board.attempt(id, AUTH);
+    expect(await job.act()).toEqual(['park t_1, t_2, a1: done']);
+    expect([board.status('t_1'), board.status('t_2'), cron.job('a1').state]).toEqual([
+      'scheduled',
+      'scheduled',
+      'paused',
+    ]);
+    expect(new Set((await job.look()).map(({ incident }) => incident)).size).toBe(1);
+
+    configure('default: small, context_length: 9000');
+    expect(await job.act()).toEqual([]);
+    setKey('the-second-key');
+    expect(await job.act()).toEqual(['unpark t_1: done']);
+    expect(await job.act()).toEqual([]);
+    board.attempt('t_1', AUTH);
+    expect(await job.act()).toEqual(['park t_1: done']);
+    expect(await job.act()).toEqual([]);
+
+    setKey('the-third-key');
+    expect(await job.act()).toEqual(['unpark t_2: done']);
+    board.attempt('t_2', { outcome: 'completed', status: 'done' });
+    expect(await job.act()).toEqual(['unpark a1, t_1: done']);
+    expect([board.status('t_1'), cron.job('a1').enabled, parked()]).toEqual(['ready', true, []]);
+    expect(await job.look()).toMatchObject([{ reason: 'nothing-failing' }]);
+    expect([...job.stored.values()].join()).not.toMatch(/the-\w+-key/);
+  });
+
+  test('an overflow is released by an edit of the card or by a larger window, and not by a new key', async () => {
+    const { job, board, configure, setKey } = await setUp();
+    for (const id of ['t_1', 't_2', 't_3']) board.attempt(id, failsWith(ERRORS.overflow));
+    await job.act();
+    setKey('the-second-key');
+    board.use((db) => db.exec("UPDATE tasks SET body = 'Less' WHERE id = 't_3'"));
+    expect(await job.act()).toEqual(['unpark t_3: done']);
+
+    configure('default: small, context_length: 9000');
+    expect(await job.act()).toEqual(['unpark t_1: done']);
+    board.attempt('t_1', failsWith(ERRORS.overflow));
+    expect(await job.act()).toEqual(['park t_1: done']);
+    // That one card is still too large says nothing of the next.
+    expect(await job.act()).toEqual(['unpark t_2: done']);
+    board.attempt('t_2', { outcome: 'completed', status: 'done' });
+    expect(await job.act()).toEqual([]);
+  });
+
+  test('billing is tried again after one hour, then after two, within one incident', async () => {
+    const { job, board } = await setUp();
+    const fail = () => board.attempt('t_1', failsWith(ERRORS.billing));
+    fail();
+    await job.act();
+    job.advanceClock(0.9 * HOUR);
+    const [{ incident }] = await job.look();
+    expect(await job.act()).toEqual([]);
+    job.advanceClock(0.2 * HOUR);
+    expect(await job.act()).toEqual(['unpark t_1: done']);
+    expect(await job.look()).toMatchObject([{ state: 'failing', incident }]);
+    fail();
+    // The log's own time is the real one.
+    utimesSync(board.log('t_1'), new Date(), new Date());
+    expect(await job.act()).toEqual(['park t_1: done']);
+    job.advanceClock(1.9 * HOUR);
+    expect(await job.look()).toMatchObject([{ state: 'failing', incident }]);
+    job.advanceClock(0.2 * HOUR);
+    expect((await job.look())[1].remedy.action).toBe('unpark');
+  });
+
+  test('what a person has parked since, even over our own parking, is never released', async () => {
+    const { job, board, cron, hermes, setKey, parked } = await setUp({ cron_failures: 1 });
+    cron.run('a1', ERRORS.auth);
+    board.attempt('t_1', AUTH);
+    await job.act();
+    setKey('the-second-key');
+    const [release] = (await job.look()).flatMap(({ remedy }) => remedy ?? []);
+    await Promise.all([hermes('cron', 'pause', 'a1'), hermes('kanban', 'schedule', 't_1', 'not before Monday')]);
+
+    expect(await release.apply(job.context)).toMatchObject({ outcome: 'unneeded' });
+    expect(await job.act()).toEqual([]);
+    expect([board.status('t_1'), cron.job('a1').enabled, parked()]).toEqual(['scheduled', false, []]);
+  });
+
+  test('parking waits for a tick under way, and leaves alone a card that the tick has started', async () => {
+    const { job, board } = await setUp();
+    board.attempt('t_1', AUTH);
+    const [{ remedy }] = await job.look();
+    const tick = tryLock(`${board.paths.database}.dispatch.lock`);
+    const parking = remedy.apply(job.context);
+    await sleep(300);
+    board.attempt('t_1', { outcome: null, closes: false, pid: process.pid });
+    tick.release();
+
+    expect(await parking).toMatchObject({ outcome: 'unneeded' });
+    expect(board.status('t_1')).toBe('running');
+  });
+
+  test('a command that exits 0 and changes nothing is a failure', async () => {
+    const { scratch, job, board, setKey, parked } = await setUp();
+    board.attempt('t_1', AUTH);
+    const refuse = () => linkHermes(scratch, 'echo "cannot do that" >&2; exit 0');
+    refuse();
+    const result = await (await job.look())[0].remedy.apply(job.context);
+    expect(result).toMatchObject({ outcome: 'failed', lines: [expect.stringMatching(/t_1.*cannot do that/)] });
+    expect(parked()).toEqual([]);
+
+    linkHermes(scratch);
+    await job.act();
+    refuse();
+    setKey('the-second-key');
+    expect(await job.act()).toEqual(['unpark t_1: failed']);
+    expect(parked()).toEqual(['t_1']);
+  });
+
+  test("killed while Hermes's command runs, parking and unparking are finished by the next start", async () => {
+    const scratch = await useScratch({ jobs: { retries: { cron_failures: 1, alert_delay: '1s' } } });
+    await inHermesVenv(['hermes', 'kanban', 'init'], { home: scratch.home });
+    const [board, cron] = [new TestBoard(scratch), new TestCron(scratch.hermesHome)];
+    board.attempt('t_1', AUTH);
+    cron.run('a1', ERRORS.auth);
+    // Each of the four commands kills the process of ours that started it, and then does its work as an orphan.
+    const calls = join(scratch.home, 'calls');
+    linkHermes(scratch, `echo "$*" >>${calls}; kill -9 $PPID; exec >/dev/null 2>&1`);
+    for (const _ of ['schedule', 'pause']) await scratch.start(['run']).finished;
+    const daemon = scratch.start(['run']);
+    await until('both to be known', async () => (await scratch.upkeepJson('parked')).parked.length === 2);
+    expect(await scratch.telegram.alert(/parked for a rejected key/)).toContain('t_1');
+    daemon.child.kill();
+    await daemon.finished;
+
+    expect((await scratch.upkeep('parked')).stdout).toMatch(
+      /Card t_1 .*\n {2}Parked for a rejected key at .*\n {2}HTTP 401/,
+    );
+    expect(await scratch.upkeep('unpark')).toMatchObject({ code: 2 });
+    expect(await scratch.upkeep('unpark', 't_1', 't_other')).toMatchObject({ code: 1 });
+    expect((await scratch.upkeepJson('unpark', 'T_1', '--dry-run')).actions).toMatchObject([{ outcome: 'planned' }]);
+    expect(board.status('t_1')).toBe('scheduled');
+
+    await scratch.upkeep('unpark', '--all');
+    await scratch.upkeep('recover');
+    expect(await scratch.upkeep('recover')).toMatchObject({ code: 0 });
+    expect([board.status('t_1'), cron.job('a1').enabled]).toEqual(['ready', true]);
+    expect(await scratch.upkeepJson('parked')).toEqual({ parked: [] });
+    expect(readFileSync(calls, 'utf8').match(/schedule|pause|unblock|resume/g)).toEqual([
+      'schedule',
+      'pause',
+      'unblock',
+      'resume',
+    ]);
+  });
+});
