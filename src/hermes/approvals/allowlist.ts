@@ -49,6 +49,12 @@ export function hasShellOperator(command: string, { understandsQuotes }: Allowli
   return quoted.some((part) => CONTROL_CHARACTER.test(part)) && EVALUATING_OPTION.test(command);
 }
 
+/** Whether the shell would put something else in the place of a `$`. */
+export function hasExpansion(command: string): boolean {
+  const live = command.replace(QUOTED, (part) => (part.startsWith('"') ? part.replace(/\\./gs, '') : '_'));
+  return /\$[^\s"/]/.test(live);
+}
+
 /** The command with a placeholder for each quoted or escaped part. */
 export function outsideQuotes(command: string): string {
   return command.replace(QUOTED, '_');

@@ -30,12 +30,20 @@ function toStep(token: string): Step {
   if (token === '*') return '*';
   if (token === '?') return () => true;
   if (!/^\[.+\]$/su.test(token)) return (character) => character === token;
-  const isNegated = token[1] === '!';
-  const members = [...token.slice(isNegated ? 2 : 1, -1).matchAll(RANGE_OR_CHARACTER)];
-  const ranges = members.map(([only, from = only, to = only]) => [codeOf(from), codeOf(to)] as const);
-  return (character) => isNegated !== ranges.some(([from, to]) => from <= codeOf(character) && codeOf(character) <= to);
+  const set = withoutLeadingEmptyRanges(token.slice(1, -1));
+  const isNegated = set.startsWith('!');
+  const members = [...set.slice(isNegated ? 1 : 0).matchAll(RANGE_OR_CHARACTER)];
+  const ranges = members.map(([only, from = only, to = only]) => [pointOf(from), pointOf(to)] as const);
+  return (character) =>
+    isNegated !== ranges.some(([from, to]) => from <= pointOf(character) && pointOf(character) <= to);
 }
 
-function codeOf(character: string): number {
+/** Python drops a range that runs backwards before it looks for the `!`. */
+function withoutLeadingEmptyRanges(set: string): string {
+  const [range, from = '', to = ''] = /^([^!])-(.)/su.exec(set) ?? [];
+  return range && pointOf(from) > pointOf(to) ? withoutLeadingEmptyRanges(set.slice(range.length)) : set;
+}
+
+function pointOf(character: string): number {
   return character.codePointAt(0) ?? 0;
 }

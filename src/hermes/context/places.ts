@@ -60,6 +60,11 @@ export function configuredWindows(setup: Setup, role: Role, endpoint: ModelEndpo
   );
 }
 
+/** The place that Hermes goes by. */
+export function winnerOf(places: Place[]): Place | undefined {
+  return places.find(({ isRead, tokens }) => isRead && tokens);
+}
+
 /** The window that Hermes once learnt for this model, and uses when the config gives none. */
 export function cachedWindow({ dir }: Profile, { model, baseUrl }: ModelEndpoint): Place | undefined {
   const file = join(dir, 'context_length_cache.yaml');

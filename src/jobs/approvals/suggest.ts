@@ -1,4 +1,4 @@
-import { type Allowlist, hasShellOperator, outsideQuotes } from '../../hermes/approvals/allowlist.js';
+import { type Allowlist, hasExpansion, hasShellOperator, outsideQuotes } from '../../hermes/approvals/allowlist.js';
 import { escapeGlob } from '../../hermes/approvals/glob.js';
 import type { Gate } from '../../hermes/approvals/refusal.js';
 import type { RefusalRecord } from './records.js';
@@ -55,7 +55,7 @@ function whyNoExactEntry(command: string, allowlist: Allowlist): string | undefi
   if (!command || /[\p{C}\p{Z}]/u.test(command.replaceAll(' ', '')))
     return 'the command has characters that cannot be shown';
   // Hermes fills in `${NAME}` when it loads the entry, and the agent sets the variables of its own shell.
-  if (command.includes('${') || /\$[\w'"]/.test(command.replace(/'[^'"]*'/g, "''"))) {
+  if (command.includes('${') || hasExpansion(command)) {
     return 'what the command does depends on a variable';
   }
   if (/\b(rm|chmod|chown)\b.* ["']?(?:\.{0,2}\/)*(?:\.?\*|\.{1,2})\/?["']?(?: |$)/.test(command)) {

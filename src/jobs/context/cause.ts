@@ -1,7 +1,7 @@
 import { readSetup } from '../../hermes/context/setup.js';
 import type { Profile } from '../../hermes/home.js';
 import { compareWindows } from './compare.js';
-import { describeCompaction } from './describe-compaction.js';
+import { describeCompaction, describeSmallSummarizer } from './describe-compaction.js';
 import type { ProbeContext } from './probe.js';
 import { surveyWindows } from './survey.js';
 
@@ -12,7 +12,7 @@ export async function windowCause(context: ProbeContext, profile: Profile): Prom
     if (!setup) return undefined;
     const survey = await surveyWindows(context, setup);
     const wrong = compareWindows(survey).filter(({ state }) => state === 'failing');
-    if (wrong.length === 0) return undefined;
+    if (wrong.length === 0) return describeSmallSummarizer(setup, survey);
     const sentences = [
       ...wrong.map(({ message }) => message),
       describeCompaction(setup, survey).inBrief,

@@ -15,9 +15,9 @@ const HARMLESS_SHARE = 0.95;
 const MINIMUM = formatCount(MINIMUM_WINDOW);
 
 /** Holds every place where a window is set against what the server gives. A key that both roles share is named once. */
-export function compareWindows({ main, summarizer, isOneModel }: Survey): WindowFinding[] {
-  const ofMain = [serverFinding(main), ...keyFindings(main)];
-  const ofSummarizer = [...(isOneModel ? [] : [serverFinding(summarizer)]), ...keyFindings(summarizer)];
+export function compareWindows({ main, summarizer, isOneModel }: Survey, lowOnPurpose: string[] = []): WindowFinding[] {
+  const ofMain = [serverFinding(main), ...keyFindings(main, lowOnPurpose)];
+  const ofSummarizer = [...(isOneModel ? [] : [serverFinding(summarizer)]), ...keyFindings(summarizer, lowOnPurpose)];
   const isNew = ({ subject }: WindowFinding): boolean =>
     !isOneModel || ofMain.every((told) => told.subject !== subject);
   const findings = [...ofMain, ...ofSummarizer.filter(isNew)];
@@ -50,10 +50,12 @@ function serverFinding(window: RoleWindow): WindowFinding {
   };
 }
 
-function keyFindings(window: RoleWindow): WindowFinding[] {
+function keyFindings(window: RoleWindow, lowOnPurpose: string[]): WindowFinding[] {
   const { role, answer, places, winner, believed } = window;
   const served = answer.kind === 'window' ? answer : undefined;
-  const findings = places.flatMap((place) => placeFinding(window, place, served) ?? []);
+  const findings = places.flatMap(
+    (place) => placeFinding(window, place, served, lowOnPurpose.includes(place.key)) ?? [],
+  );
   if (winner || !served || !believed) return findings;
   if (served.tokens < MINIMUM_WINDOW || isCloseBelow(believed, served.tokens)) return findings;
   return [
@@ -68,7 +70,12 @@ function keyFindings(window: RoleWindow): WindowFinding[] {
   ];
 }
 
-function placeFinding(window: RoleWindow, place: Place, served?: ServedWindow): WindowFinding | undefined {
+function placeFinding(
+  window: RoleWindow,
+  place: Place,
+  served: ServedWindow | undefined,
+  mayBeLow: boolean,
+): WindowFinding | undefined {
   const { tokens, file } = place;
   const subject = oneLine(place.key, 200);
   // No value can be suggested while the server itself is too small.
@@ -86,8 +93,9 @@ function placeFinding(window: RoleWindow, place: Place, served?: ServedWindow): 
       ? { ...WRONG, subject, reason: 'window-invalid', message: `${stated}.${refusal}`, hint }
       : undefined;
   }
-  if (isCloseBelow(tokens, served.tokens) && !isRefused) {
-    const message = `${stated}, a little under the server's ${formatCount(served.tokens)}, which does no harm.`;
+  if (!isRefused && (mayBeLow ? tokens < served.tokens : isCloseBelow(tokens, served.tokens))) {
+    const why = mayBeLow ? 'on purpose' : 'by too little to matter';
+    const message = `${stated}, under the server's ${formatCount(served.tokens)} ${why}.`;
     return { subject, state: 'ok', reason: 'window-margin', message };
   }
   const message = `${stated}, but ${servedText(window, served)}. ${whoWins(window, place)}${refusal}`;

@@ -1,6 +1,6 @@
 import { compactionTrigger, whyNoTrigger } from '../../hermes/context/compaction.js';
 import type { Setup } from '../../hermes/context/setup.js';
-import { formatCount } from '../../system/text.js';
+import { formatCount, oneLine } from '../../system/text.js';
 import type { Survey } from './survey.js';
 
 export interface CompactionText {
@@ -31,4 +31,14 @@ export function describeCompaction(setup: Setup, { main, summarizer }: Survey): 
   const due = compactionTrigger(setup, main.endpoint, served, servedSummarizer).tokens;
   const inBrief = `Compaction fires at ${formatCount(tokens)} tokens instead of ${formatCount(due)}.`;
   return due === tokens ? { inFull } : { inFull, inBrief };
+}
+
+/** A summarizer's window need not be wrong to be the reason why sessions compact so often. */
+export function describeSmallSummarizer(setup: Setup, { main, summarizer }: Survey): string | undefined {
+  if (!main.believed || !summarizer.believed || whyNoTrigger(setup, main.endpoint)) return undefined;
+  const unlowered = compactionTrigger(setup, main.endpoint, main.believed).tokens;
+  if (summarizer.believed >= unlowered) return undefined;
+  const source = summarizer.winner ? oneLine(summarizer.winner.key, 200) : "the summarizer's window";
+  const [early, due] = [summarizer.believed, unlowered].map(formatCount);
+  return `Possible cause: ${source} makes Hermes compact at ${early} tokens instead of ${due}.`;
 }

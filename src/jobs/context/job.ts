@@ -3,7 +3,7 @@ import { MINUTE } from '../../system/duration.js';
 import type { Job } from '../job.js';
 
 const settings = z.object({
-  ignore_keys: z.array(z.string().trim()).default([]),
+  low_on_purpose: z.array(z.string().trim()).default([]),
 });
 const reasons = [
   'window-agrees',

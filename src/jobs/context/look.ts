@@ -11,7 +11,7 @@ export async function look(context: LookContext<ContextSettings>): Promise<Windo
   if (!setup) return [];
   context.progress('Asking the model server for its window');
   const survey = await surveyWindows(context, setup);
-  const findings = compareWindows(survey).map((finding) => unlessIgnored(finding, context.settings));
+  const findings = compareWindows(survey, context.settings.low_on_purpose);
   const compaction = describeCompaction(setup, survey);
   // An alert about a wrong key also says what comes of it.
   const lastWrong = findings.findLast(({ state }) => state === 'failing');
@@ -24,13 +24,6 @@ export async function look(context: LookContext<ContextSettings>): Promise<Windo
     { subject: 'compaction', state: 'ok', reason: 'compaction-point', message: compaction.inFull },
     ...paddingAdvice(survey.main),
   ];
-}
-
-/** A key may be kept low on purpose, for speed. */
-function unlessIgnored(finding: WindowFinding, { ignore_keys }: ContextSettings): WindowFinding {
-  const { subject = '', reason, message } = finding;
-  if (reason !== 'window-mismatch' || !ignore_keys.includes(subject)) return finding;
-  return { subject, state: 'ok', reason: 'window-margin', message: `${message} It is in jobs.context.ignore_keys.` };
 }
 
 function paddingAdvice({ endpoint }: RoleWindow): WindowFinding[] {

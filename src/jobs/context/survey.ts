@@ -1,5 +1,12 @@
 import { type ModelEndpoint, mainEndpoint, summarizerEndpoint } from '../../hermes/context/endpoint.js';
-import { cachedWindow, configuredWindows, OWN_KEYS, type Place, type Role } from '../../hermes/context/places.js';
+import {
+  cachedWindow,
+  configuredWindows,
+  OWN_KEYS,
+  type Place,
+  type Role,
+  winnerOf,
+} from '../../hermes/context/places.js';
 import type { Setup } from '../../hermes/context/setup.js';
 import { type ProbeContext, probeWindow } from './probe.js';
 import { LLAMA_CPP, type ServerAnswer } from './servers.js';
@@ -42,7 +49,7 @@ function windowOf(setup: Setup, role: Role, endpoint: ModelEndpoint, answer: Ser
   const served = answer.kind === 'window' ? answer : undefined;
   // Hermes checks its cache against a local server, but that check gets no number out of llama.cpp.
   const trustsCache = !endpoint.isLocal || !served || served.server === LLAMA_CPP;
-  const configured = places.find(({ isRead, tokens }) => isRead && tokens);
+  const configured = winnerOf(places);
   const cached = !configured && trustsCache ? cachedWindow(setup.profile, endpoint) : undefined;
   const winner = configured ?? cached;
   const believed = winner?.tokens ?? served?.advertised;
