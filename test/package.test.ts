@@ -8,7 +8,7 @@ import { run, succeeded } from './support/process.js';
 test('the packed tarball is built afresh, and runs outside the checkout', async () => {
   const scratch = await useScratch();
   const source = join(scratch.home, 'source');
-  for (const name of ['src', 'units', 'package.json', 'tsconfig.json']) {
+  for (const name of ['src', 'scripts', 'units', 'package.json', 'tsconfig.json']) {
     cpSync(join(ROOT, name), join(source, name), { recursive: true });
   }
   symlinkSync(join(ROOT, 'node_modules'), join(source, 'node_modules'));

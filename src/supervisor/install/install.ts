@@ -5,6 +5,7 @@ import { type Scope, showUnit, type Unit } from '../../system/systemctl.js';
 import { manageUnits, ownCommand, UPKEEP_UNIT, unitPath, writeUnitFile } from '../../system/unit-files.js';
 import { waitFor } from '../../system/wait.js';
 import type { Places } from '../places.js';
+import { followMove } from './follow-move.js';
 import { grantControl, hasPolkit, mayControl, rulePath, runsAs } from './grant.js';
 import { journalLine } from './journal-line.js';
 import type { Step } from './step.js';
@@ -37,6 +38,7 @@ export async function planInstall({ scope, account, places, gateways }: Installa
     const text = renderUnit(name, scope, account, places);
     steps.push({ words: `Write ${unitPath({ scope, name })}`, run: () => writeUnitFile({ scope, name }, text) });
   }
+  steps.push(...followMove(places.stateDir, gateways));
   if (hasRoot()) {
     const granted = await grantable(gateways, account);
     const names = granted.map(({ name }) => name).join(', ');

@@ -29,13 +29,15 @@ export async function requireScope(scope: Scope, account: Account): Promise<void
     const hint = "Name the home of Hermes's user with --hermes-home. If Hermes does run as root, use `install --user`.";
     throw new Refusal('home-owned-by-root', "Hermes's home is root's, and the system unit never runs as root.", hint);
   }
-  if (!hasRoot()) {
-    throw new Refusal('needs-root', 'Only root can change the system unit.', `Run: ${withSudo(process.argv.slice(2))}`);
-  }
+  requireRoot('Only root can change the system unit.');
   if (existsSync(unitPath(unit)) && !(await runsAs(unit, account))) {
     const message = `${unitPath(unit)} serves ${shown.User || 'root'}, not ${account.name}.`;
     throw new Refusal('unit-taken', message, 'Use `install --user`, which gives each user a unit.');
   }
+}
+
+export function requireRoot(why: string): void {
+  if (!hasRoot()) throw new Refusal('needs-root', why, `Run: ${withSudo(process.argv.slice(2))}`);
 }
 
 /** Without linger a user's units run only while that user is logged in. */

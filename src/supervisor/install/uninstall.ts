@@ -6,7 +6,7 @@ import type { Scope, Unit } from '../../system/systemctl.js';
 import { manageUnits, removeUnitFile, UPKEEP_UNIT, unitPath } from '../../system/unit-files.js';
 import { grantControl, mayControl } from './grant.js';
 import type { Step } from './step.js';
-import { installedScopes, requireScope, withSudo } from './target.js';
+import { installedScopes, requireRoot, requireScope, withSudo } from './target.js';
 import { OUR_UNITS } from './units.js';
 
 /** The unit's `TimeoutStopSec`, once for the daemon and once for `recover`. */
@@ -19,7 +19,7 @@ export async function planUninstall(account: Account, profiles: Profile[]): Prom
   // The sandbox runs our program in front of the gateway, which could not start once the package is gone.
   const dropIns = await sandboxDropIns(profiles);
   if (dropIns.length > 0) {
-    if (dropIns.some((path) => path.startsWith('/etc/'))) await requireScope('system', account);
+    if (dropIns.some((path) => path.startsWith('/etc/'))) requireRoot("The gateway's sandbox is in a system unit.");
     const words = `Take the gateway out of its sandbox: remove ${dropIns.join(', ')}`;
     steps.push({ words, run: () => removeSandboxDropIns(profiles) });
   }
