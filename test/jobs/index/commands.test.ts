@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, statSync, writeFileSync } from 'nod
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { useScratch } from '../../support/fixtures.js';
-import { addMessage, createStore, fileDigest, search, type StoreOptions, withStore } from '../../support/store.js';
+import { addMessage, createStore, fileDigest, type StoreOptions, search, withStore } from '../../support/store.js';
 import { DAMAGE, editSchema } from '../../support/store-damage.js';
 import { dataOf, expectSqliteToAgree } from '../../support/store-engine.js';
 import { useHolder } from '../../support/store-holder.js';
@@ -33,7 +33,16 @@ test('a repair mends what a check found, keeps a private backup, and reports bot
   const { code, repairs } = await run('repair');
   expect({ code, repairs }).toMatchObject({
     code: 0,
-    repairs: [{ profile: 'default', outcome: 'repaired', messagesBefore: 80, messagesAfter: 80, gatewayDownMs: 0, storeLockedMs: expect.any(Number) }],
+    repairs: [
+      {
+        profile: 'default',
+        outcome: 'repaired',
+        messagesBefore: 80,
+        messagesAfter: 80,
+        gatewayDownMs: 0,
+        storeLockedMs: expect.any(Number),
+      },
+    ],
   });
   expect(statSync(repairs[0].backup).mode & 0o777).toBe(0o600);
   expect([dataOf(repairs[0].backup), dataOf(path)]).toEqual([before, before]);
@@ -61,10 +70,17 @@ test('damage to the messages names the way out, and not one byte is written even
   const digest = fileDigest(path);
   const hint = expect.stringContaining('hermes-upkeep backup restore');
   expect(await run('check', 'index')).toMatchObject({ code: 1, findings: [{ reason: 'store-damaged', hint }] });
-  expect(await run('repair')).toMatchObject({ code: 1, repairs: [{ outcome: 'refused', reason: 'store-damaged', hint }] });
+  expect(await run('repair')).toMatchObject({
+    code: 1,
+    repairs: [{ outcome: 'refused', reason: 'store-damaged', hint }],
+  });
   await scratch.telegram.alert(/outside the search index/);
   expect(fileDigest(path)).toBe(digest);
-  expect(readdirSync(scratch.hermesHome).filter((name) => statSync(join(scratch.hermesHome, name)).size > 0 && !name.endsWith('-shm'))).toEqual(['state.db']);
+  expect(
+    readdirSync(scratch.hermesHome).filter(
+      (name) => statSync(join(scratch.hermesHome, name)).size > 0 && !name.endsWith('-shm'),
+    ),
+  ).toEqual(['state.db']);
 });
 
 test('a write lock is no obstacle to a check, and an exclusive one is unknown, never damage', async () => {
@@ -74,7 +90,10 @@ test('a write lock is no obstacle to a check, and an exclusive one is unknown, n
 
   const { path, run } = await useHome({ journalMode: 'delete' });
   const holder = await useHolder(path, "db.exec('BEGIN EXCLUSIVE')");
-  expect(await run('check', 'index')).toMatchObject({ code: 3, findings: [{ state: 'unknown', reason: 'store-busy' }] });
+  expect(await run('check', 'index')).toMatchObject({
+    code: 3,
+    findings: [{ state: 'unknown', reason: 'store-busy' }],
+  });
   await holder.end();
   expect((await run('check', 'index')).code).toBe(0);
 });
@@ -98,7 +117,9 @@ test('a process that holds the store is named and left running, and the refusal 
   DAMAGE.D2(path);
   const holder = await useHolder(path);
   const { repairs } = await run('repair');
-  expect(repairs).toMatchObject([{ outcome: 'refused', reason: 'store-held', lines: [expect.stringContaining(`pid ${holder.pid}`)] }]);
+  expect(repairs).toMatchObject([
+    { outcome: 'refused', reason: 'store-held', lines: [expect.stringContaining(`pid ${holder.pid}`)] },
+  ]);
   expect(process.kill(holder.pid, 0)).toBe(true);
   await holder.end();
   expect((await run('repair')).repairs[0].outcome).toBe('repaired');
@@ -111,7 +132,10 @@ test('a process that holds the store is named and left running, and the refusal 
 
 test('an index that is not recognised is unknown, and a repair leaves it alone', async () => {
   const { path, run } = await useHome({ layout: 'wordsOnly' });
-  editSchema(path, `UPDATE sqlite_master SET sql = replace(sql, '(content', '(content, detail=none') WHERE name = '${WORDS}'`);
+  editSchema(
+    path,
+    `UPDATE sqlite_master SET sql = replace(sql, '(content', '(content, detail=none') WHERE name = '${WORDS}'`,
+  );
   expect(await run('check', 'index')).toMatchObject({ code: 3, findings: [{ reason: 'index-unrecognised' }] });
   expect((await run('repair')).repairs).toMatchObject([{ outcome: 'refused', reason: 'index-unrecognised' }]);
 });

@@ -1,0 +1,120 @@
+import { appendFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { JOBS } from '#src/jobs/list.js';
+import { useScratch } from '../../support/fixtures.js';
+import { StandIn } from '../../support/stand-in.js';
+import { createStore, type StoreOptions, withStore } from '../../support/store.js';
+import { DAMAGE } from '../../support/store-damage.js';
+import { expectSqliteToAgree } from '../../support/store-engine.js';
+import { useHolder } from '../../support/store-holder.js';
+import { until } from '../../support/until.js';
+
+const ONLY_INDEX = Object.fromEntries(
+  JOBS.map(({ name }) => [name, name === 'index' ? { quick_schedule: '* * * * * *' } : { enabled: false }]),
+);
+
+async function useGateway({ repair = {}, writeEveryMs = 0, store = {} as StoreOptions } = {}) {
+  const scratch = await useScratch();
+  const path = createStore(join(scratch.hermesHome, 'state.db'), { messages: 80, ...store });
+  const gateway = new StandIn(scratch, { writeEveryMs });
+  scratch.configure({ gateway: gateway.commands, jobs: ONLY_INDEX, repair });
+  await gateway.start();
+  const repairNow = async () => (await scratch.upkeepJson('repair')).repairs[0];
+  return { scratch, path, gateway, pid: gateway.pid, repairNow };
+}
+
+test.each([
+  ['auto', 'is left running', true],
+  ['always', 'is restarted', false],
+])(
+  'with stop_gateway: %s, a gateway that holds unsaved turns %s, and the lost writes are counted',
+  async (policy, _, isKept) => {
+    const { path, gateway, pid, repairNow } = await useGateway({ repair: { stop_gateway: policy } });
+    DAMAGE.D4(path);
+    await gateway.chat('this turn is not stored');
+    const { outcome, lines } = await repairNow();
+    expect(outcome).toBe('repaired');
+    expect(lines.join(' ')).toMatch(/Hermes lost 2 writes, starting \d{4}-/);
+    expect(gateway.pid === pid).toBe(isKept);
+    await gateway.chat('this one is');
+    expect(gateway.acknowledged()).toEqual(['this one is', 'Echo: this one is']);
+  },
+);
+
+test.each([
+  ['auto', 'wal', false],
+  ['never', 'wal', true],
+  ['never', 'delete', true],
+] as const)(
+  'with stop_gateway: %s in %s mode, every message written during a repair is kept and indexed',
+  async (policy, journalMode, isKept) => {
+    const { path, gateway, pid, repairNow } = await useGateway({
+      repair: { stop_gateway: policy },
+      writeEveryMs: 20,
+      store: { journalMode },
+    });
+    DAMAGE.D5(path);
+    expect((await repairNow()).outcome).toBe('repaired');
+    expect(gateway.pid === pid).toBe(isKept);
+    await gateway.stop();
+
+    const stored = withStore(path, (db) => db.prepare('SELECT content FROM messages_fts').pluck().all());
+    expect(gateway.acknowledged().length).toBeGreaterThan(0);
+    expect(stored).toEqual(expect.arrayContaining(gateway.acknowledged().map((text) => `${text}  `)));
+    expectSqliteToAgree(path);
+  },
+);
+
+test('the gateway is not stopped in vain while another process holds the store', async () => {
+  const { path, gateway, pid, repairNow } = await useGateway();
+  DAMAGE.D2(path);
+  await useHolder(path);
+  expect(await repairNow()).toMatchObject({ outcome: 'refused', reason: 'store-held', gatewayDownMs: 0 });
+  expect(gateway.pid).toBe(pid);
+});
+
+test('nothing is swapped in beside a process that has lost its locks', async () => {
+  const { path, repairNow } = await useGateway({ repair: { stop_gateway: 'never' } });
+  DAMAGE.D2(path);
+  await useHolder(path, 'fs.closeSync(fs.openSync(path))');
+  expect(await repairNow()).toMatchObject({ outcome: 'refused', reason: 'must-stop' });
+});
+
+test('the daemon repairs three times, and refuses the fourth with one alert, also after a restart', async () => {
+  const { scratch, path } = await useGateway({ repair: { stop_gateway: 'never' } });
+  const { telegram } = scratch;
+  const daemon = scratch.start(['run']);
+  for (const count of [1, 2, 3]) {
+    DAMAGE.D4(path);
+    await telegram.alert(new RegExp(`Repair ${count} of 3`));
+  }
+  DAMAGE.D4(path);
+  await telegram.alert(/limit of 3 repairs/);
+  daemon.child.kill('SIGTERM');
+  await daemon.finished;
+
+  // A second profile's alert shows that the new daemon has been through the first profile.
+  DAMAGE.D11(createStore(join(scratch.hermesHome, 'profiles/other/state.db')));
+  scratch.configure({ jobs: { ...ONLY_INDEX, index: { schedule: '* * * * * *' } } });
+  scratch.start(['run']);
+  await telegram.alert(/other.*message store damaged/);
+  expect(telegram.alerts).toHaveLength(5);
+  expect((await scratch.upkeep('check', 'index', '--profile', 'default')).code).toBe(1);
+});
+
+test("a failed write in Hermes's log sets off a deep check, which finds what the probe cannot", async () => {
+  const { scratch, path } = await useGateway({ repair: { stop_gateway: 'never' } });
+  const daemon = scratch.start(['run']);
+  await until('the first routine check', async () => scratch.read(join(scratch.stateDirectory, 'index/default.json')));
+  withStore(path, (db) => db.exec("UPDATE messages_fts_content SET c0 = 'other' WHERE id = 3"));
+  const now = new Date(Date.now() - new Date().getTimezoneOffset() * 60_000)
+    .toISOString()
+    .replace('T', ' ')
+    .replace('.', ',');
+  appendFileSync(
+    join(scratch.hermesHome, 'logs/errors.log'),
+    `${now.slice(0, -1)} WARNING run_agent: Session DB append_message failed: database disk image is malformed\n`,
+  );
+  expect(await scratch.telegram.alert(/repaired/), daemon.output.stdout).toContain('Hermes lost 1 write');
+});
