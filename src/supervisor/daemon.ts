@@ -11,6 +11,7 @@ import { counted } from '../system/text.js';
 import { adoptConfig } from './config/load.js';
 import { configuredJobs, controlsOf } from './config/schema.js';
 import { deliverAlerts, findDestination } from './delivery.js';
+import { readDeliveryState, saveDeliveryState } from './delivery-state.js';
 import { latestFindings } from './ledger/findings.js';
 import { enqueue, retryRejected } from './ledger/outbox.js';
 import { forgetUnwatched } from './ledger/prune.js';
@@ -56,6 +57,9 @@ export class Daemon {
     ledger.verify();
     bestEffort(supervisor, 'queue the rejected alerts again', () => retryRejected(ledger));
     bestEffort(supervisor, 'note the start', () => noteWatching(ledger));
+    // So that each start says again if alerts are not set up.
+    if (readDeliveryState(ledger).isUnset)
+      bestEffort(supervisor, 'note the start', () => saveDeliveryState(ledger, {}));
     this.#plan();
     log({
       priority: 'info',

@@ -114,13 +114,15 @@ export class IncidentTracker {
   #record(incident: Incident, { observations }: Group): Incident {
     const { ledger } = this.supervisor;
     const shown = observations.slice(0, MAX_JOURNAL_LINES);
-    const priority = incident.state === 'failing' && incident.tone === null ? 'err' : 'warning';
+    const priority =
+      incident.state === 'failing' && incident.tone === null ? 'err' : incident.state === 'ok' ? 'notice' : 'warning';
     ledger.atomically(() => {
       saveIncident(ledger, incident);
       for (const { message, reason } of shown) addEvent(ledger, incident.id, `${message} [${reason}]`);
     });
-    for (const { message, hint, reason, subject } of shown) {
-      this.#log(priority, hint ? `${message} ${hint}` : message, {
+    for (const { message, hint, reason, subject, remedy } of shown) {
+      // With a remedy, the next line says what was done or what is needed.
+      this.#log(priority, hint && !remedy ? `${message} ${hint}` : message, {
         profile: incident.profile,
         reason,
         subject,
