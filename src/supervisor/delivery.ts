@@ -9,8 +9,9 @@ import { tryLock } from '../system/lock.js';
 import { TELEGRAM_API_URL } from '../system/telegram-api.js';
 import { NO_TOKEN, readDeliveryState, saveDeliveryState } from './delivery-state.js';
 import { ownMemory } from './ledger/memory.js';
-import { nextMessage, type OutboxMessage, rejectMessage, removeMessage } from './ledger/outbox.js';
+import { nextMessage, nextRequest, type OutboxMessage, rejectMessage, removeMessage } from './ledger/outbox.js';
 import { lockPath } from './places.js';
+import { deliverRequests } from './requests.js';
 import type { Supervisor } from './supervisor.js';
 
 type Route = Omit<Destination, 'token' | 'chatId'> & { chatId?: string };
@@ -24,10 +25,12 @@ const LATE_MS = 10 * MINUTE;
 /** Sends what waits in the outbox, oldest first, until it is empty or Telegram cannot be reached. */
 export async function deliverAlerts(supervisor: Supervisor, signal?: AbortSignal): Promise<void> {
   const { ledger, places } = supervisor;
-  if (!nextMessage(ledger) || isBackingOff(supervisor)) return;
+  if (!nextMessage(ledger) && !nextRequest(ledger)) return;
   const lock = tryLock(lockPath(places, 'outbox'));
   if (!lock) return;
   try {
+    await deliverRequests(supervisor, signal);
+    if (isBackingOff(supervisor)) return;
     for (let message = nextMessage(ledger); message; message = nextMessage(ledger)) {
       const result = await sendAlert(supervisor, withDateIfLate(message), signal);
       if (result.outcome === 'later') return;

@@ -84,8 +84,7 @@ async function recover(supervisor: Supervisor): Promise<void> {
     const unfinished = unfinishedActions(ledger);
     mendLostLedger(supervisor);
     for (const record of unfinished) await recoverAction(supervisor, record);
-    if (unfinished.length > 0)
-      bestEffort(supervisor, 'remove half-made backups', () => removeLeftovers(places.stateDir));
+    bestEffort(supervisor, 'remove half-made backups', () => removeLeftovers(places.stateDir));
   } finally {
     // Whatever became of the ledger.
     await endOutages(supervisor, unclaimed);

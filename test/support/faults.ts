@@ -38,6 +38,10 @@ export class Fault {
     return this.steps.length >= this.plan.at[0];
   }
 
+  get isFreed(): boolean {
+    return existsSync(`${this.#log}.freed`);
+  }
+
   /** The disk has room again. */
   free(): void {
     writeFileSync(`${this.#log}.freed`, '');

@@ -16,7 +16,7 @@ const PASSING_HOLDER_MS = 3 * SECOND;
 export async function withSoleUse<T>(source: Source, work: () => Promise<T>): Promise<T> {
   makePrivateDir(dirname(source.path));
   await refuseHolders(source, () => true);
-  return holdingStoreLocks(source.path, work);
+  return holdingStoreLocks(source.path, work, source.name === STATE ? undefined : BOARD_LOCKS);
 }
 
 export async function refuseHolders({ path }: Source, counts: (holder: Holder) => boolean): Promise<void> {

@@ -45,10 +45,15 @@ export function restoreRemedy(source: Source, backup: Backup): Remedy<BackupSett
 }
 
 /** What a restore would give, worked out on copies while Hermes runs. */
-export function previewRestore(stateDir: string, source: Source, backup: Backup): Promise<MergeReport> {
+export function previewRestore(
+  stateDir: string,
+  source: Source,
+  backup: Backup,
+  signal: AbortSignal,
+): Promise<MergeReport> {
   requireRoom('The restore', 2 * Math.max(backup.bytes, storedBytes(source.path)), stateDir);
   return withWorkFolder(stateDir, (dir) =>
-    withEngine({}, async ({ copy, merge }) => {
+    withEngine({ signal }, async ({ copy, merge }) => {
       const current = join(dir, 'current.db');
       const deleted = holdDeletedFile(source.path);
       await deleted?.copyTo(current).finally(deleted.release);

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startGateway, stopGateway } from '../../hermes/gateway/control.js';
 import { removeOurMarkers } from '../../hermes/gateway/markers.js';
-import { readGatewayState } from '../../hermes/gateway/process.js';
+import { gatewayProcess, readGatewayState } from '../../hermes/gateway/process.js';
 import { confirmStarted } from '../../hermes/gateway/readiness.js';
 import { logPath } from '../../hermes/log.js';
 import { SECOND } from '../../system/duration.js';
@@ -10,33 +10,66 @@ import { endOfLog } from '../../system/tail.js';
 import { saveStop } from '../ledger/actions.js';
 import { bestEffort } from '../supervisor.js';
 import type { OutageScope } from './outage.js';
-import { type Outage, removeOutage } from './outage-record.js';
+import { type Outage, removeOutage, saveOutage } from './outage-record.js';
+import { prepareInboxes, settleInboxes, watchingInboxes } from './waiting-messages.js';
 
 const START_ATTEMPTS = 3;
 const START_RETRY_MS = 2 * SECOND;
 
 /** Ends an outage from whatever phase it reached, and returns how long the gateway was down. It never throws. */
-export async function bringBack({ supervisor, downtime, progress }: OutageScope, outage: Outage): Promise<number> {
-  const { host, control, phase, since } = outage;
-  const tryTo = (what: string, step: () => void): void => bestEffort(supervisor, what, step);
+export async function bringBack(scope: OutageScope, outage: Outage): Promise<number> {
+  const { supervisor, downtime } = scope;
+  const { host, phase, since } = outage;
   // A stop that is still under way would take the new gateway with it. If it cannot finish, the old one runs on.
-  if (phase === 'stopping') await stopGateway(host, control).catch(() => {});
-  tryTo('remove the drain request', () => removeOurMarkers(host));
-
-  if (phase !== 'draining') {
-    progress('Starting the gateway');
-    await startAndConfirm(outage).catch((error: unknown) => {
-      const known = error instanceof KnownError && error.reason === 'gateway-not-storing' ? error : undefined;
-      const hint = (error instanceof KnownError && error.hint) || 'Start the gateway yourself.';
-      const message = `The gateway did not come back well. ${messageOf(error)}`;
-      downtime.trouble = new KnownError(known?.reason ?? 'gateway-not-started', message, hint);
-    });
-    tryTo('record the stop', () => saveStop(supervisor.ledger, since));
-  }
-  tryTo('close the record of the stop', () => removeOutage(supervisor.places.stateDir, host));
+  if (phase === 'stopping') await finishStop(outage).catch(() => {});
+  bestEffort(supervisor, 'remove the drain request', () => removeOurMarkers(host));
+  if (phase !== 'draining') await restart(scope, outage);
+  bestEffort(supervisor, 'close the record of the stop', () => removeOutage(supervisor.places.stateDir, outage));
   const downMs = phase === 'draining' ? 0 : Date.now() - since;
   downtime.downMs += downMs;
   return downMs;
+}
+
+/** After a reboot, the gateway that runs is not the one that we were stopping. */
+async function finishStop(outage: Outage): Promise<void> {
+  if (!hasNewGateway(outage)) await stopGateway(outage.host, outage.control);
+}
+
+function hasNewGateway({ host, stopping }: Outage): boolean {
+  const running = gatewayProcess(host);
+  return running !== undefined && (running.pid !== stopping?.pid || running.startTicks !== stopping.startTicks);
+}
+
+async function restart({ supervisor, downtime, progress }: OutageScope, outage: Outage): Promise<void> {
+  const { stateDir } = supervisor.places;
+  const tryTo = (what: string, step: () => void): void => bestEffort(supervisor, what, step);
+  let isRunning = false;
+  tryTo('look for the gateway', () => {
+    isRunning = gatewayProcess(outage.host) !== undefined;
+    // It outlived the stop, so it missed nothing.
+    if (isRunning && !hasNewGateway(outage)) outage.inboxes = [];
+  });
+  if (!isRunning && outage.phase !== 'starting') {
+    await prepareInboxes(supervisor, outage);
+    // From here on a gateway may be on its way up, and nobody may peek again.
+    outage.phase = 'starting';
+    tryTo('record the start', () => saveOutage(stateDir, outage));
+  }
+
+  progress('Starting the gateway');
+  // An action that undoes itself starts the same gateway a second time.
+  if (downtime.troubled === outage.host.name) downtime.trouble = undefined;
+  const start = (): Promise<void> => startAndConfirm(outage);
+  await (isRunning ? start() : watchingInboxes(supervisor, outage, start)).catch((error: unknown) => {
+    const known = error instanceof KnownError && error.reason === 'gateway-not-storing' ? error : undefined;
+    const hint = (error instanceof KnownError && error.hint) || 'Start the gateway yourself.';
+    const message = `The gateway did not come back well. ${messageOf(error)}`;
+    downtime.trouble = new KnownError(known?.reason ?? 'gateway-not-started', message, hint);
+    downtime.troubled = outage.host.name;
+  });
+  const isBack = downtime.troubled !== outage.host.name || downtime.trouble?.reason !== 'gateway-not-started';
+  tryTo('look after waiting messages', () => downtime.notes.push(...settleInboxes(supervisor, outage, isBack)));
+  tryTo('record the stop', () => saveStop(supervisor.ledger, outage.since));
 }
 
 async function startAndConfirm({ host, control, startTimeoutMs }: Outage): Promise<void> {

@@ -7,9 +7,17 @@ import type { Supervisor } from '../supervisor.js';
  * SSH must not leave the gateway down when the line drops. Returns the function that sends it home.
  */
 export function postGuardian({ places, recoverCommand }: Supervisor): () => void {
+  // It may be the one that has to send the alert.
+  const { CREDENTIALS_DIRECTORY } = process.env;
   const guardian = spawn('/bin/sh', ['-c', 'read -r _ || exec "$@"', 'hermes-upkeep-guardian', ...recoverCommand], {
     detached: true,
-    env: { ...process.env, ...UNIT_ONLY_ENV, HERMES_HOME: places.root, STATE_DIRECTORY: places.stateDir },
+    env: {
+      ...process.env,
+      ...UNIT_ONLY_ENV,
+      CREDENTIALS_DIRECTORY,
+      HERMES_HOME: places.root,
+      STATE_DIRECTORY: places.stateDir,
+    },
     stdio: ['pipe', 'ignore', 'ignore'],
   });
   // Without a guardian the next start still recovers, so its failure is no reason to stop.

@@ -3,6 +3,8 @@ import { join } from 'node:path';
 import type { GatewayControl } from '../../hermes/gateway/service.js';
 import type { Profile } from '../../hermes/home.js';
 import { listDir, readJson, writeAtomically } from '../../system/files.js';
+import type { ProcessInfo } from '../../system/proc.js';
+import type { Inbox } from './waiting-messages.js';
 
 /**
  * Written before we touch a gateway, and removed once it is back. It is a file of its own and holds all that a start
@@ -12,18 +14,26 @@ export interface Outage {
   host: Profile;
   control: GatewayControl;
   /** While draining we have stopped nothing, so there is nothing to start. */
-  phase: 'draining' | 'stopping' | 'stopped';
+  phase: 'draining' | 'stopping' | 'stopped' | 'starting';
+  /** The process that we stop. */
+  stopping?: Pick<ProcessInfo, 'pid' | 'startTicks'>;
   since: number;
   startTimeoutMs: number;
+  inboxes: Inbox[];
 }
 
 const FILE_NAME = /^outage-.+\.json$/;
+const OUR_DRAFT = /^\.(outage-.+|\.drain_request\.json|\.gateway-planned-stop\.json|config\.yaml)\.\w{8}\.draft$/;
 
 export function saveOutage(stateDir: string, outage: Outage): void {
   writeAtomically(pathOf(stateDir, outage.host), JSON.stringify(outage));
 }
 
-export function removeOutage(stateDir: string, host: Profile): void {
+/** Also removes the drafts that a kill left, of this record and of what a stop writes in Hermes's home. */
+export function removeOutage(stateDir: string, { host, inboxes }: Outage): void {
+  for (const dir of new Set([stateDir, host.dir, ...inboxes.map(({ profile }) => profile.dir)])) {
+    for (const name of listDir(dir)) if (OUR_DRAFT.test(name)) rmSync(join(dir, name), { force: true });
+  }
   rmSync(pathOf(stateDir, host), { force: true });
 }
 

@@ -1,5 +1,5 @@
 import { confirmPermission, isMeantToRun, stopGateway } from '../../hermes/gateway/control.js';
-import { removeOurMarkers } from '../../hermes/gateway/markers.js';
+import { removeOurMarkers, requestDrain } from '../../hermes/gateway/markers.js';
 import { gatewayHost, gatewayProcess } from '../../hermes/gateway/process.js';
 import { rescueDeletedWal } from '../../hermes/gateway/rescue-wal.js';
 import { findControl } from '../../hermes/gateway/service.js';
@@ -11,6 +11,7 @@ import { bringBack } from './bring-back.js';
 import { drain } from './drain.js';
 import { postGuardian } from './guardian.js';
 import { listOutages, type Outage, saveOutage } from './outage-record.js';
+import { planInboxes } from './waiting-messages.js';
 
 /** What one action's stops came to, for its alert. */
 export interface Downtime {
@@ -19,6 +20,8 @@ export interface Downtime {
   downMs: number;
   notes: string[];
   trouble?: KnownError;
+  /** The profile whose gateway has the trouble. */
+  troubled?: string;
 }
 
 export interface OutageScope {
@@ -59,9 +62,12 @@ export async function whileStopped<Value>(
       if (rescued) downtime.notes.push(`It was writing to a deleted WAL, which is saved in ${rescued}.`);
       signal.throwIfAborted();
       if (outage.phase === 'draining') outage.since = Date.now();
+      outage.stopping = gatewayProcess(host);
       enter('stopping');
       downtime.hasStopped = true;
       progress('Stopping the gateway');
+      // Even where nothing is drained, the request spares every chat Hermes's notice of a shutdown.
+      requestDrain(host);
       await stopGateway(host, control);
       // Now and not later: after a power cut the gateway may start before we do.
       removeOurMarkers(host);
@@ -77,9 +83,10 @@ export async function whileStopped<Value>(
 
 /** Undefined if there is no gateway to stop or to start. */
 async function planOutage(
-  { config, places }: Supervisor,
+  supervisor: Supervisor,
   { profile, startIfDown }: StopOptions & { profile: Profile },
 ): Promise<Outage | undefined> {
+  const { config, places } = supervisor;
   const host = gatewayHost(profile);
   // In a recovery, the gateway may be down from the stop that was cut short.
   const unfinished = listOutages(places.stateDir).find((outage) => outage.host.name === host.name);
@@ -96,5 +103,6 @@ async function planOutage(
     );
   }
   if (isRunning) await confirmPermission(control);
-  return { host, control, phase: 'draining', since: Date.now(), startTimeoutMs: config.gateway.start_timeout };
+  const inboxes = await planInboxes(supervisor, host);
+  return { host, control, phase: 'draining', since: Date.now(), startTimeoutMs: config.gateway.start_timeout, inboxes };
 }

@@ -26,12 +26,18 @@ export function enqueue(ledger: Ledger, text: string, to?: Recipient): void {
   ledger.run(sql, Date.now(), inert(redact(text)), to?.profile ?? null, to?.chatId ?? null, to?.threadId ?? null);
 }
 
+/** For the operator. */
 export function nextMessage(ledger: Ledger): OutboxMessage | undefined {
-  return ledger.get('SELECT * FROM outbox WHERE rejection IS NULL ORDER BY id LIMIT 1');
+  return ledger.get('SELECT * FROM outbox WHERE rejection IS NULL AND chatId IS NULL ORDER BY id LIMIT 1');
+}
+
+/** For someone who talks to Hermes. */
+export function nextRequest(ledger: Ledger): (OutboxMessage & Record<'profile' | 'chatId', string>) | undefined {
+  return ledger.get('SELECT * FROM outbox WHERE chatId IS NOT NULL ORDER BY id LIMIT 1');
 }
 
 export function countUndelivered(ledger: Ledger): number {
-  return ledger.get<{ count: number }>('SELECT count(*) AS count FROM outbox')?.count ?? 0;
+  return ledger.get<{ count: number }>('SELECT count(*) AS count FROM outbox WHERE chatId IS NULL')?.count ?? 0;
 }
 
 export function removeMessage(ledger: Ledger, id: number): void {
