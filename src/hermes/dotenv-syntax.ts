@@ -13,7 +13,8 @@ export interface EnvStatement {
 }
 
 // The grammar is python-dotenv's. npm's dotenv readers cut `a#b` short and treat escapes differently.
-const HEAD = /[^\S\r\n]*(?:export[^\S\r\n]+)?(?:'([^']+)'|([^=#\s'][^=#\s]*))[^\S\r\n]*(=[^\S\r\n]*)?/y;
+const HEAD =
+  /[^\S\r\n]*(?:export[^\S\r\n]+|(?!export[^\S\r\n]))(?:'([^']+)'|([^=#\s'][^=#\s]*))[^\S\r\n]*(=[^\S\r\n]*)?/y;
 const SINGLE_QUOTED = /'((?:\\'|[^'])*)'/y;
 const DOUBLE_QUOTED = /"((?:\\"|[^"])*)"/y;
 const BARE = /[^\r\n]*/y;

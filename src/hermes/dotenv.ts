@@ -1,5 +1,6 @@
 import { join } from 'node:path';
-import { readBytes, stampOf } from '../system/files.js';
+import { KnownError } from '../system/errors.js';
+import { MIB, readBytes, stampOf } from '../system/files.js';
 import { type EnvStatement, parseDotenv } from './dotenv-syntax.js';
 import type { Profile } from './home.js';
 
@@ -7,8 +8,8 @@ import type { Profile } from './home.js';
 export const POLICY_DIR = '/etc/hermes';
 
 const VARIABLE = /\$\{([^}:]{0,256})(?::-([^}]{0,4096}))?\}/g;
-/** The most that Linux passes to a program in one variable. */
-const MAX_VALUE_LENGTH = 128 * 1024;
+/** A few lines that each repeat the one before would otherwise fill the memory. */
+const MAX_EXPANDED_LENGTH = 4 * MIB;
 const cache = new Map<string, { stamp: string; values: Map<string, string> }>();
 
 export function envPath({ dir }: Profile): string {
@@ -24,9 +25,21 @@ export function readEnv(profile: Profile): ReadonlyMap<string, string> {
   const stamp = stampOf(...paths);
   const cached = cache.get(profile.dir);
   if (cached?.stamp === stamp) return cached.values;
-  const values = valuesOf(paths.flatMap((path) => parseDotenv(readEnvText(path) ?? '')));
+  const values = valuesOf(
+    paths.flatMap((path) => parseDotenv(readEnvText(path) ?? '')),
+    envPath(profile),
+  );
   cache.set(profile.dir, { stamp, values });
   return values;
+}
+
+/** For work that must go on for the other profiles and files when this `.env` cannot be read. */
+export function readEnvOrNothing(profile: Profile): ReadonlyMap<string, string> {
+  try {
+    return readEnv(profile);
+  } catch {
+    return new Map();
+  }
 }
 
 /** The profile's own `.env`, statement by statement. */
@@ -51,14 +64,17 @@ export function referencesIn(value: string): string[] {
 }
 
 /** The last assignment wins, and `${NAME}` stands for an earlier one. */
-function valuesOf(statements: EnvStatement[]): Map<string, string> {
+function valuesOf(statements: EnvStatement[], path: string): Map<string, string> {
   const values = new Map<string, string>();
+  let expandedLength = 0;
+  const expand = (_: string, name: string, fallback = ''): string => {
+    const value = values.get(name) ?? process.env[name] ?? fallback;
+    expandedLength += value.length;
+    if (expandedLength <= MAX_EXPANDED_LENGTH) return value;
+    throw new KnownError('file-too-large', `The references in ${path} expand to more than the limit of 4 MiB.`);
+  };
   for (const { name, value } of statements) {
-    if (name === undefined || value === undefined) continue;
-    const expand = (_: string, other: string, fallback = ''): string =>
-      values.get(other) ?? process.env[other] ?? fallback;
-    // A few lines that each repeat the one before would otherwise fill the memory.
-    values.set(name, value.replace(VARIABLE, expand).slice(0, MAX_VALUE_LENGTH));
+    if (name !== undefined && value !== undefined) values.set(name, value.replace(VARIABLE, expand));
   }
   return values;
 }

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { readEnv } from '../hermes/dotenv.js';
+import { readEnvOrNothing } from '../hermes/dotenv.js';
 import { valueProblem } from '../hermes/dotenv-syntax.js';
 import { type Profile, profileAt } from '../hermes/home.js';
 import { writeKeyFolder } from '../hermes/keys/folder.js';
@@ -36,7 +36,7 @@ export async function fillFolder(
   const missing: ReadKey[] = [];
   for (const key of await readKeys(keysOf(profile, manifest))) {
     const problem = key.value && valueProblem(key.value.reveal());
-    const plain = readEnv(profile).get(key.name);
+    const plain = readEnvOrNothing(profile).get(key.name);
     if (key.value && !problem && !isOverruled(key.value, plain)) values.set(key.name, key.value.reveal());
     else if (!plain && manifest?.keys.some(({ profile, name }) => profile === key.profile && name === key.name)) {
       missing.push(problem ? { ...key, trouble: `Hermes cannot take it: ${problem}.` } : key);

@@ -9,7 +9,9 @@ const MAX_KEYS = 200;
 
 /** Whoever imports a file means its values to be secret, so everything counts that is not plainly a setting. */
 export function findImportable(statements: EnvStatement[], source: string): Found & { settings: string[] } {
-  const isAssignment = ({ name, value }: EnvStatement): boolean => ENV_NAME.test(name ?? '') && value !== undefined;
+  // A base64 key on a line of its own reads as a name, followed by `=` or `==`.
+  const isAssignment = ({ name = '', value }: EnvStatement): boolean =>
+    ENV_NAME.test(name) && value !== undefined && (!/^=*$/.test(value) || nameToShow(name) === name);
   const isKey = ({ name = '', value = '' }: EnvStatement): boolean => !isSetting(name, value);
   const assignments = statements.filter(isAssignment);
   if (assignments.filter(isKey).length > MAX_KEYS)

@@ -37,8 +37,9 @@ const LABELLED: RegExp[] = [
 /** From now on `redact` removes this exact value, also as it looks inside JSON or a URL. */
 export function rememberSecret(value: string): void {
   if (value.length < MIN_KNOWN_LENGTH || known.includes(value)) return;
-  const inUrl = new URLSearchParams({ value }).toString().slice('value='.length);
-  const spellings = new Set([...known, value, JSON.stringify(value).slice(1, -1), inUrl]);
+  const inForm = new URLSearchParams({ value }).toString().slice('value='.length);
+  const inUrl = encodeURIComponent(Buffer.from(value).toString());
+  const spellings = new Set([...known, value, JSON.stringify(value).slice(1, -1), inForm, inUrl]);
   known = [...spellings].sort((a, b) => b.length - a.length);
 }
 

@@ -26,9 +26,15 @@ describe('a user gateway with a second profile', () => {
   const hermes = new Hermes(box);
   const work = new Hermes(box, { profile: 'work', env: { FAKE_LLM_KEY: WORK_KEY, TELEGRAM_BOT_TOKEN: undefined } });
   const keyOf = async (text: string) =>
-    (await until(`a turn about ${text}`, () => box.model.turns.find((turn) => turn.text.includes(text)), { timeoutMs: 180_000 })).authorization;
+    (
+      await until(`a turn about ${text}`, () => box.model.turns.find((turn) => turn.text.includes(text)), {
+        timeoutMs: 180_000,
+      })
+    ).authorization;
   const alert = (pattern: RegExp) =>
-    until(`the alert ${pattern}`, () => box.telegram.messages.find(({ text }) => pattern.test(text)), { timeoutMs: 120_000 });
+    until(`the alert ${pattern}`, () => box.telegram.messages.find(({ text }) => pattern.test(text)), {
+      timeoutMs: 120_000,
+    });
   let settings: string;
 
   beforeAll(async () => {
@@ -53,7 +59,10 @@ describe('a user gateway with a second profile', () => {
     const planned = await box.upkeep('secrets', 'migrate', '--dry-run');
     expect(planned.stdout).toMatch(/FAKE_LLM_KEY of profile work.*line \d/);
     expect(planned.stdout).toContain('auxiliary.vision.api_key');
-    expect(await box.upkeep('secrets', 'migrate', '--yes')).toMatchObject({ code: 1, stderr: expect.stringContaining('sudo') });
+    expect(await box.upkeep('secrets', 'migrate', '--yes')).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('sudo'),
+    });
     expect(await leaks(box, [])).toContain('/home/dev/.hermes/.env');
   });
 
@@ -77,7 +86,8 @@ describe('a user gateway with a second profile', () => {
     expect(await keyOf('the cron prompt')).toBe(`Bearer ${MODEL_KEY}`);
     box.model.on('work kanban task', { tool: { name: 'kanban_complete', arguments: { summary: 'done' } } });
     const card = async (assignee: string) =>
-      JSON.parse(succeeded(await hermes.cli('kanban', 'create', 'A card', '--assignee', assignee, '--json'), 'kanban')).id;
+      JSON.parse(succeeded(await hermes.cli('kanban', 'create', 'A card', '--assignee', assignee, '--json'), 'kanban'))
+        .id;
     const [own, others] = [await card('default'), await card('work')];
     expect(await keyOf(own)).toBe(`Bearer ${MODEL_KEY}`);
     expect(await keyOf(others)).toBe(`Bearer ${WORK_KEY}`);
@@ -91,7 +101,9 @@ describe('a user gateway with a second profile', () => {
   });
 
   test('a new key reaches a typed command at once, and says what must restart', async () => {
-    const stored = await box.sudoUpkeep(['--profile', 'work', 'secrets', 'set', 'FAKE_LLM_KEY'], { input: 'rotated-key-1234567\n' });
+    const stored = await box.sudoUpkeep(['--profile', 'work', 'secrets', 'set', 'FAKE_LLM_KEY'], {
+      input: 'rotated-key-1234567\n',
+    });
     expect(stored).toMatchObject({ code: 0, stdout: expect.not.stringContaining('must restart') });
     await box.upkeep('--profile', 'work', 'secrets', 'exec', '--', 'hermes', 'chat', '-Q', '-q', 'the typed prompt');
     expect(await keyOf('the typed prompt')).toBe('Bearer rotated-key-1234567');
@@ -104,7 +116,12 @@ describe('a user gateway with a second profile', () => {
     await box.reboot();
     expect((await alert(/FAKE_LLM_KEY of profile default is missing/)).text).toContain('secrets set FAKE_LLM_KEY');
     const isRefusal = ({ MESSAGE }) => /The gateway is not started. The key FAKE_LLM_KEY/.test(MESSAGE);
-    await until('the failure in the journal', async () => (await box.root('journalctl -q -p err -o json')).split('\n').map((line) => JSON.parse(line)).some(isRefusal));
+    await until('the failure in the journal', async () =>
+      (await box.root('journalctl -q -p err -o json'))
+        .split('\n')
+        .map((line) => JSON.parse(line))
+        .some(isRefusal),
+    );
     expect(await hermes.pid()).toBe(0);
     expect((await box.upkeepJson('secrets', 'list')).keys).toContainEqual(
       expect.objectContaining({ profile: 'default', name: 'FAKE_LLM_KEY', state: 'missing' }),
@@ -118,7 +135,11 @@ describe('a user gateway with a second profile', () => {
     expect(await box.read('.hermes/.env')).toContain(`\nFAKE_LLM_KEY=${MODEL_KEY}\n`);
     expect(await box.read('.hermes/profiles/work/.env')).toContain('\nFAKE_LLM_KEY=rotated-key-1234567\n');
     const mentions = `grep -rls -e ${BOX_PACKAGE} -e hermes-upkeep-keys .config/systemd .hermes/.env /etc/systemd`;
-    expect(await box.root(`cd /home/dev; ${mentions}; find /etc -name 'hermes-upkeep-keys*'`.replace('; find', ' || true; find'))).toBe('');
+    expect(
+      await box.root(
+        `cd /home/dev; ${mentions}; find /etc -name 'hermes-upkeep-keys*'`.replace('; find', ' || true; find'),
+      ),
+    ).toBe('');
   });
 });
 

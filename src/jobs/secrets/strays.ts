@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { readEnv } from '../../hermes/dotenv.js';
+import { readEnvOrNothing } from '../../hermes/dotenv.js';
 import type { Profile } from '../../hermes/home.js';
 import { isSecretVariable } from '../../secrets/detect.js';
 import { readKeys } from '../../secrets/keys.js';
@@ -49,7 +49,7 @@ export async function lookForStrays(
 
 async function knownKeys(profile: Profile, manifest: Manifest | undefined): Promise<Needle[]> {
   const stored = await readKeys(manifest?.keys.filter((key) => key.profile === profile.name) ?? []);
-  const plain = [...readEnv(profile)].filter(([name, value]) => isSecretVariable(name, value));
+  const plain = [...readEnvOrNothing(profile)].filter(([name, value]) => isSecretVariable(name, value));
   return [
     ...stored.map(({ name, value }) => ({ name, value: value?.reveal() ?? '' })),
     ...plain.map(([name, value]) => ({ name, value })),

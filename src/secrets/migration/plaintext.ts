@@ -60,7 +60,9 @@ export function findInEnv(
   const referenced = new Set(statements.flatMap(({ value }) => referencesIn(value ?? '')));
   const byName = new Map<string, EnvStatement[]>();
   for (const statement of statements) {
-    if (statement.name) byName.set(statement.name, [...(byName.get(statement.name) ?? []), statement]);
+    if (!statement.name) continue;
+    if (!byName.has(statement.name)) byName.set(statement.name, []);
+    byName.get(statement.name)?.push(statement);
   }
   for (const [name, all] of byName) {
     if (!all.some(isWanted)) continue;

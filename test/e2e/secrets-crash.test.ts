@@ -1,0 +1,156 @@
+import { chownSync, existsSync, readFileSync } from 'node:fs';
+import { beforeAll, expect, test } from 'vitest';
+import { BOX_PACKAGE, BOX_VENV, DEV_HOME, DEV_UID } from '../support/box.js';
+import { useBox } from '../support/fixtures.js';
+import { MODEL_KEY } from '../support/model.js';
+import { ROOT } from '../support/paths.js';
+import { succeeded } from '../support/process.js';
+import { createStore } from '../support/store.js';
+
+const SUPPORT = `${BOX_PACKAGE}/test/support`;
+const INLINE_KEY = 'inline-vision-key-83b1d4c7a0';
+const INLINE_NAME = 'AUXILIARY_CONFIG_AUXILIARY_VISION_API_KEY';
+const ENV = `# Keys\r\nexport FAKE_LLM_KEY="${MODEL_KEY}"\r\nTELEGRAM_ALLOWED_USERS=4242\r\n`;
+const CONFIG = `auxiliary:\n  vision:\n    api_key: ${INLINE_KEY} # for images\n`;
+const KEYS_DIR = `/run/user/${DEV_UID}/hermes-upkeep-keys-${DEV_UID}`;
+/** All steps take minutes, so by default one step of each phase is tried. */
+const EVERY_STEP = Boolean(process.env.EVERY_STEP);
+const LONG = EVERY_STEP ? { timeout: 3_600_000 } : {};
+
+// The gateway is the stand-in, under a unit of Hermes's shape. Hermes's Python is the real one, and since it takes
+// seconds, its answer to the same question about the same files is remembered.
+const UNIT = `[Unit]\nStartLimitIntervalSec=0\n[Service]\nEnvironment=HERMES_HOME=${DEV_HOME}/.hermes
+ExecStart=/usr/bin/env node ${SUPPORT}/stand-in/gateway.mjs ${DEV_HOME}/stand-in.json hermes gateway run\n`;
+const PYTHON = `#!/bin/sh
+answer=/tmp/answer-$({ echo "$@"; cat "$HERMES_HOME"/.env "$HERMES_HOME"/config.yaml ${KEYS_DIR}/profiles/default/.env; } 2>&1 |
+  if [ -n "$HERMES_HOME" ]; then md5sum | cut -c1-32; else echo routes; fi)
+[ -s $answer ] || { ${BOX_VENV}/bin/python "$@" >$answer.new && mv $answer.new $answer; }
+cat $answer`;
+
+const box = useBox([`${ROOT}/test/support=${SUPPORT}`]);
+const read = (name: string) => readFileSync(box.hostPath(`.hermes/${name}`), 'utf8');
+let run = 0;
+
+beforeAll(async () => {
+  await box.write('.hermes/hermes-agent/venv/bin/python', PYTHON, { mode: '755' });
+  chownSync(createStore(box.hostPath('.hermes/state.db'), { messages: 1 }), DEV_UID, DEV_UID);
+  await box.write('.config/systemd/user/hermes-gateway.service', UNIT);
+  await box.write('stand-in.json', JSON.stringify({ home: `${DEV_HOME}/.hermes` }));
+  await box.write('original/.env', ENV, { mode: '600' });
+  await box.write('original/config.yaml', CONFIG, { mode: '600' });
+  await box.configure({ gateway: { start_timeout: '30s' } });
+});
+
+async function reset() {
+  await box.root(`rm -rf /etc/credstore.encrypted/hermes-* /run/hermes-upkeep-keys-* ${KEYS_DIR} /etc/systemd/system/{,*.wants/}hermes-upkeep-keys-*
+    cd ${DEV_HOME}; rm -rf .local/state/hermes-upkeep/secrets.json .config/systemd/user/hermes-gateway.service.d; cp -p original/.env original/config.yaml .hermes`);
+  await box.sh(`systemctl --user daemon-reload; systemctl --user start hermes-gateway
+    for _ in $(seq 600); do grep -qs '"running"' .hermes/gateway_state.json && exit; sleep 0.1; done; exit 1`);
+}
+
+function faultEnv(kind: string, at: number[]) {
+  const log = `${DEV_HOME}/steps-${++run}`;
+  const plan = JSON.stringify({ kind, at, log });
+  const steps = () => readFileSync(box.hostPath(log), 'utf8').split('\n').slice(0, -1);
+  return { log, steps, env: { NODE_OPTIONS: `--import=${SUPPORT}/fault-preload.mjs`, UPKEEP_TEST_FAULT: plan } };
+}
+
+async function migrate(kind: string, at: number[]) {
+  await reset();
+  const fault = faultEnv(kind, at);
+  await box.write(fault.log, '');
+  return { ...fault, result: await box.sudoUpkeep(['secrets', 'migrate', '--yes'], { env: fault.env }) };
+}
+
+/** What the gateway's next start would do, and what Hermes would then read. */
+async function expectEveryKeyToReachHermes() {
+  const handedOver = await box.sh(`rm -f ${KEYS_DIR}/profiles/default/.env
+    $(sed -n 's/^ExecStartPre=//p' .config/systemd/user/hermes-gateway.service.d/50-*.conf 2>/dev/null || true)
+    cat "$(sed -n 's/\\r//; s/^HERMES_MANAGED_DIR=//p' .hermes/.env)/.env" 2>/dev/null || true`);
+  if (!read('.env').includes(MODEL_KEY)) expect(handedOver).toContain(`FAKE_LLM_KEY=${MODEL_KEY}`);
+  if (!read('config.yaml').includes(INLINE_KEY)) expect(handedOver).toContain(`${INLINE_NAME}=${INLINE_KEY}`);
+}
+
+async function expectAllOrNothing() {
+  expect(await box.property('user', 'hermes-gateway', 'ActiveState')).toBe('active');
+  expect(existsSync(box.hostPath('.hermes/.drain_request.json'))).toBe(false);
+  const holders = await box.sh(`grep -rlsF -e ${MODEL_KEY} -e ${INLINE_KEY} .hermes .local | sort`);
+  if (holders === '') return 'finished';
+  expect(holders).toBe('.hermes/.env\n.hermes/config.yaml');
+  expect([read('.env'), read('config.yaml')]).toEqual([ENV, CONFIG]);
+  return 'undone';
+}
+
+/** The numbers of all steps, or of the last step that matches each pattern. */
+async function stepsToTry(kind: string, patterns: RegExp[]) {
+  const { steps, result } = await migrate(kind, [Number.MAX_SAFE_INTEGER]);
+  succeeded(result, 'migrate');
+  expect(await expectAllOrNothing()).toBe('finished');
+  const labels = steps();
+  const chosen = patterns.map((pattern) => labels.findLastIndex((label) => pattern.test(label)) + 1);
+  expect(chosen).not.toContain(0);
+  return EVERY_STEP ? labels.map((_, index) => index + 1) : chosen;
+}
+
+test('a kill leaves every key within reach, also during recovery, which then finishes or undoes', LONG, async () => {
+  await migrate('kill', [Number.MAX_SAFE_INTEGER]);
+  const outcomes = new Set();
+  const patterns = [
+    /rename .*credstore/,
+    /50-upkeep-secrets/,
+    /spawn python/,
+    /systemctl.*,star/,
+    /rename .*hermes\/.env/,
+  ];
+  for (const step of await stepsToTry('kill', patterns)) {
+    const { result, env, steps } = await migrate('kill', [step, step + 1 + ((step * 5) % 7)]);
+    const where = `step ${step}: ${steps()[step - 1]}`;
+    expect(result.code, where).not.toBe(0);
+    await box.run(['hermes-upkeep', 'recover'], { env });
+    await expectEveryKeyToReachHermes();
+    succeeded(await box.upkeep('recover'), where);
+    await expectEveryKeyToReachHermes();
+    outcomes.add(await expectAllOrNothing());
+  }
+  expect([...outcomes].sort()).toEqual(['finished', 'undone']);
+});
+
+test('a full disk leaves every key within reach, and once there is room the same command finishes', LONG, async () => {
+  for (const step of await stepsToTry('full', [/write .*secrets.json/, /write .*outage/, /write .*hermes\/..env/])) {
+    const { log } = await migrate('full', [step]);
+    await expectEveryKeyToReachHermes();
+    expect(await box.property('user', 'hermes-gateway', 'ActiveState'), `step ${step}`).toBe('active');
+    await box.write(`${log}.freed`, '');
+    succeeded(await box.sudoUpkeep(['secrets', 'migrate', '--yes']), `The run after step ${step}`);
+    await expectEveryKeyToReachHermes();
+    expect(await expectAllOrNothing()).toBe('finished');
+  }
+});
+
+test('a gateway that does not come back with its stored keys gets everything put back', async () => {
+  await reset();
+  const refuse = `[Service]\nExecStartPre=/bin/sh -c '! grep -q MANAGED_DIR ${DEV_HOME}/.hermes/.env'\n`;
+  await box.write('.config/systemd/user/hermes-gateway.service.d/refuse.conf', refuse);
+  await box.systemctl('user', 'daemon-reload');
+  const { actions } = JSON.parse((await box.sudoUpkeep(['--json', 'secrets', 'migrate', '--yes'])).stdout);
+  expect(actions).toMatchObject([{ outcome: 'failed', lines: expect.arrayContaining(['Everything is as it was.']) }]);
+  expect(await expectAllOrNothing()).toBe('undone');
+  expect(await box.root(`find /etc ${DEV_HOME}/.config -name 'hermes-upkeep-keys*' -o -name '*upkeep-secrets*'`)).toBe(
+    '',
+  );
+});
+
+test('a model key that cron jobs would lose stays in .env', async () => {
+  await reset();
+  // Hermes picks this key by the host's name, which it does for a cron job from .env alone.
+  await box.write(
+    '.hermes/config.yaml',
+    'model: {provider: custom, default: m, base_url: "http://api.acme.test/v1"}\n',
+  );
+  await box.write('.hermes/.env', `ACME_API_KEY=${MODEL_KEY}\n`);
+  const { actions } = JSON.parse((await box.sudoUpkeep(['--json', 'secrets', 'migrate', '--yes'])).stdout);
+  expect(actions).toMatchObject([
+    { outcome: 'failed', reason: 'hand-over-unproven', hint: expect.stringContaining('api_key') },
+  ]);
+  expect(read('.env')).toBe(`ACME_API_KEY=${MODEL_KEY}\n`);
+});
