@@ -1,5 +1,5 @@
 import { formatTime, MINUTE } from '../../system/duration.js';
-import { counted } from '../../system/text.js';
+import { counted, formatCount } from '../../system/text.js';
 import type { Observation } from '../job.js';
 import type { Remedy } from '../remedy.js';
 import { CAUSES } from './causes.js';
@@ -11,6 +11,16 @@ export type Found = Observation<RetriesSettings, RetriesReason>;
 
 /** Most items are parked within this time of their first failure, and then that alert is enough. */
 const HEAD_START_MS = 10 * MINUTE;
+const MAX_NAMED = 20;
+
+/** A finding for each of the first items, and one for the rest. Thousands, every few seconds, would help nobody. */
+export function abridged<Value>(items: Value[], describe: (item: Value) => Found): Found[] {
+  const findings = items.slice(0, MAX_NAMED).map(describe);
+  const rest = items.length - findings.length;
+  const [first] = findings;
+  if (!first || rest === 0) return findings;
+  return [...findings, { ...first, subject: undefined, message: `The same goes for ${formatCount(rest)} more.` }];
+}
 
 export function failingFinding(item: FailingItem, settings: RetriesSettings, remedy?: Remedy<RetriesSettings>): Found {
   const { work, streak } = item;

@@ -31,6 +31,7 @@ const reasons = [
   'worker-log-unreadable',
   'park-failed',
   'unpark-failed',
+  'not-parked',
 ] as const;
 
 export type RetriesSettings = z.output<typeof settings>;

@@ -1,8 +1,10 @@
+import { groupBy } from '../../system/group.js';
 import { waitFor } from '../../system/wait.js';
 import type { LookContext } from '../job.js';
 import { targetOf } from './batches.js';
-import { dueForParking, isFailing } from './due.js';
-import { type Found, failingFinding, parkedFinding } from './findings.js';
+import { CAUSES } from './causes.js';
+import { dueForParking, type FailingItem, isFailing } from './due.js';
+import { abridged, type Found, failingFinding, parkedFinding } from './findings.js';
 import type { Item } from './item.js';
 import type { RetriesSettings } from './job.js';
 import { parkRemedy } from './park.js';
@@ -38,9 +40,10 @@ export async function look(context: Context): Promise<Found[]> {
   const ours = parked.filter(({ profile }) => names.has(profile));
   // A trial on the clock proves nothing until it has run, so the incident stays open.
   const probes = trials(memory).filter((one) => one.cause === 'billing' && !one.succeeded && names.has(one.profile));
+  const incidents = groupBy([...ours, ...probes], ({ incident }) => incident);
   const findings = [
     ...failingFindings(context, items),
-    ...[...ours, ...probes].map((item) => parkedFinding(item, settings)),
+    ...[...incidents.values()].flatMap((group) => abridged(group, (item) => parkedFinding(item, settings))),
     ...items.filter(({ trouble }) => trouble).map(logFinding),
     ...found.unread.values(),
     ...(settings.auto_release && context.pass !== 'quick' ? await releaseFindings(context, ours, found) : []),
@@ -60,12 +63,16 @@ async function surveyAndLinger(context: Context): Promise<Survey> {
 }
 
 function failingFindings(context: Context, items: Item[]): Found[] {
+  const { settings } = context;
   const due = dueForParking(context, items);
   const remedy = parkRemedy(due);
   const isDue = new Set(due);
-  return items
-    .filter(isFailing)
-    .map((item) => failingFinding(item, context.settings, isDue.has(item) ? remedy : undefined));
+  const describe = (item: FailingItem): Found => failingFinding(item, settings, isDue.has(item) ? remedy : undefined);
+  const alike = groupBy(items.filter(isFailing), ({ work, streak }) => `${work.profile} ${streak.last.cause}`);
+  return [...alike.values()].flatMap((group) => {
+    const { cause } = group[0].streak.last;
+    return cause === 'unknown' || CAUSES[cause].isPermanent ? group.map(describe) : abridged(group, describe);
+  });
 }
 
 async function releaseFindings(context: Context, parked: ParkedItem[], found: Survey): Promise<Found[]> {

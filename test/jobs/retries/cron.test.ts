@@ -101,3 +101,13 @@ test.each([
   cron.run('a1', auth);
   expect((await job.look())[0].remedy.target).toBe('a1');
 });
+
+test('of many jobs in an outage twenty are named, and of many with a permanent failure every one', async () => {
+  const { job, cron } = await setUp();
+  for (let number = 0; number < 50; number++) cron.run(`a${number}`, number < 25 ? outage : auth);
+  const findings = await job.look();
+  expect(findings.filter(({ state }) => state === 'failing')).toHaveLength(25);
+  expect(findings.filter(({ state }) => state === 'ok').slice(20)).toMatchObject([
+    { message: 'The same goes for 5 more.' },
+  ]);
+});
