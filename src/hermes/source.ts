@@ -6,7 +6,7 @@ import type { Profile } from './home.js';
 import { findHermesPython } from './installation.js';
 
 /** A behaviour of Hermes, told by a piece of text in one of its source files. */
-export interface Trait {
+interface Trait {
   file: string;
   text: string;
 }

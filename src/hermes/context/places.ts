@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { KnownError } from '../../system/errors.js';
 import { isRecord } from '../../system/text.js';
+import { keyName } from '../config/key-name.js';
 import {
   configPath,
   expandReferences,
@@ -70,8 +71,9 @@ export function cachedWindow({ dir }: Profile, { model, baseUrl }: ModelEndpoint
   const file = join(dir, 'context_length_cache.yaml');
   try {
     const cached = readConfigFile(file).context_lengths;
-    const tokens = valueAt(cached, [`${model}@${baseUrl}`]) ?? valueAt(cached, [`${model}@${baseUrl}/`]);
-    return typeof tokens === 'number' ? { key: 'context_lengths', file, tokens, isRead: true } : undefined;
+    const name = `${model}@${baseUrl}`;
+    const tokens = valueAt(cached, [name]) ?? valueAt(cached, [`${name}/`]);
+    return typeof tokens === 'number' ? { key: `context_lengths.${name}`, file, tokens, isRead: true } : undefined;
   } catch (error) {
     // Hermes passes over a cache that it cannot read.
     if (error instanceof KnownError) return undefined;
@@ -112,8 +114,4 @@ function aliasPaths({ config, variables }: Setup, { model, baseUrl }: ModelEndpo
 /** Hermes's own templates leave these keys empty, or at zero, to mean "find out". */
 function isSetIn(config: HermesConfig): (path: KeyPath) => boolean {
   return (path) => Boolean(valueAt(config, path));
-}
-
-function keyName(path: KeyPath): string {
-  return path.map((part, at) => (typeof part === 'number' ? `[${part}]` : at > 0 ? `.${part}` : part)).join('');
 }

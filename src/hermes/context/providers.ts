@@ -4,7 +4,7 @@ import { type HermesConfig, valueAt } from '../config/read.js';
 export type KeyPath = readonly (string | number)[];
 
 /** A server that the operator described under `providers` or `custom_providers`. */
-export interface ProviderEntry {
+interface ProviderEntry {
   path: KeyPath;
   /** The words by which `provider:` can choose it. */
   names: string[];

@@ -1,13 +1,12 @@
-import { existsSync } from 'node:fs';
 import type { ScanCursor } from '../../hermes/approvals/scan.js';
 import { configPath, readConfigFile, valueAt } from '../../hermes/config/read.js';
 import { stateDbPath } from '../../hermes/home.js';
+import { stampStore } from '../../hermes/store/stamp.js';
 import { findSecretsIn } from '../../secrets/detect.js';
 import { keysFingerprint } from '../../secrets/lookup.js';
 import { rememberSecret } from '../../secrets/redact.js';
 import { inChild } from '../../system/child.js';
 import { DAY } from '../../system/duration.js';
-import { stampOf } from '../../system/files.js';
 import type { LookContext } from '../job.js';
 import type { ApprovalsSettings } from './job.js';
 import { addRefusals, type RefusalRecord } from './records.js';
@@ -22,9 +21,10 @@ const SCAN = new URL('../../hermes/approvals/scan.js', import.meta.url);
 export async function collectRefusals(context: Context): Promise<void> {
   const { profile, memory, signal } = context;
   const path = stateDbPath(profile);
-  const stamp = stampOf(path, `${path}-wal`);
+  const state = stampStore(path);
+  const stamp = state && `${state.file} ${state.content}`;
   const last = memory.get<{ stamp: string; cursor: ScanCursor }>('scan');
-  if (last?.stamp === stamp || !existsSync(path)) return;
+  if (!stamp || last?.stamp === stamp) return;
 
   context.progress('Reading new messages');
   const { scanRefusals } = inChild<typeof import('../../hermes/approvals/scan.js')>(SCAN, { signal });

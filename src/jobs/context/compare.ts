@@ -14,15 +14,25 @@ const WRONG = { state: 'failing', incident: 'window', title: 'context window is 
 const HARMLESS_SHARE = 0.95;
 const MINIMUM = formatCount(MINIMUM_WINDOW);
 
-/** Holds every place where a window is set against what the server gives. A key that both roles share is named once. */
+/** Holds every place where a window is set against what the server gives. */
 export function compareWindows({ main, summarizer, isOneModel }: Survey, lowOnPurpose: string[] = []): WindowFinding[] {
   const ofMain = [serverFinding(main), ...keyFindings(main, lowOnPurpose)];
   const ofSummarizer = [...(isOneModel ? [] : [serverFinding(summarizer)]), ...keyFindings(summarizer, lowOnPurpose)];
-  const isNew = ({ subject }: WindowFinding): boolean =>
-    !isOneModel || ofMain.every((told) => told.subject !== subject);
-  const findings = [...ofMain, ...ofSummarizer.filter(isNew)];
+  const findings = isOneModel ? eachKeyOnce(ofMain, ofSummarizer, main, summarizer) : [...ofMain, ...ofSummarizer];
   const isAnyWrong = findings.some(({ state }) => state === 'failing');
   return findings.filter(({ reason }) => reason !== 'window-agrees' || !isAnyWrong);
+}
+
+/** A key that loses for the main model can still rule the summarizer, so each is told for the role in which it wins. */
+function eachKeyOnce(
+  ofMain: WindowFinding[],
+  ofSummarizer: WindowFinding[],
+  main: RoleWindow,
+  summarizer: RoleWindow,
+): WindowFinding[] {
+  const summarizerOnly = summarizer.winner?.key === main.winner?.key ? undefined : summarizer.winner?.key;
+  const kept = ofMain.filter(({ subject }) => !summarizerOnly || subject !== summarizerOnly);
+  return [...kept, ...ofSummarizer.filter(({ subject }) => kept.every((told) => told.subject !== subject))];
 }
 
 function serverFinding(window: RoleWindow): WindowFinding {

@@ -3,7 +3,7 @@ import type { Setup } from '../../hermes/context/setup.js';
 import { formatCount, oneLine } from '../../system/text.js';
 import type { Survey } from './survey.js';
 
-export interface CompactionText {
+interface CompactionText {
   /** Where compaction fires, and why. */
   inFull: string;
   /** One sentence, if the point is not where the servers' own windows would put it. */

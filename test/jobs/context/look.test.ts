@@ -63,14 +63,21 @@ describe('check context', () => {
       custom_providers: [
         { name: 'old', base_url, models: { qwen: { context_length: 200_000 }, other: { context_length: 1 } } },
       ],
-      providers: { far: { api: 'http://127.0.0.1:9/v1', models: { qwen: { context_length: 1 } } } },
+      providers: {
+        new: { api: base_url, models: { qwen: { context_length: 90_000 } } },
+        far: { api: 'http://127.0.0.1:9/v1', models: { qwen: { context_length: 1 } } },
+      },
       model_aliases: { fast: { model: 'qwen', base_url, context_length: 70_000 } },
     });
     const { failing } = await check();
     expect(failing.map(({ subject, message }) => [subject, message.split('per request. ')[1]])).toEqual([
       ['model.context_length', 'This key wins for the main model.'],
-      ['custom_providers[0].models.qwen.context_length', expect.stringContaining('model.context_length wins')],
-      ['model_aliases.fast.context_length', expect.stringMatching(/^This Hermes does not go by it.*Requests overflow/)],
+      ['providers.new.models.qwen.context_length', 'For now model.context_length wins over it.'],
+      ['model_aliases.fast.context_length', 'This Hermes does not go by it. model.context_length wins.'],
+      [
+        'custom_providers[0].models.qwen.context_length',
+        expect.stringMatching(/^This key wins for the summarizer.*overflow/),
+      ],
     ]);
   });
 
@@ -114,7 +121,7 @@ describe('check context', () => {
       `context_lengths:\n  qwen@${server.url}/v1: 65536\n`,
     );
     expect((await check()).failing).toMatchObject([
-      { subject: 'context_lengths', hint: expect.stringContaining(file) },
+      { subject: `context_lengths.qwen@${server.url}/v1`, hint: expect.stringContaining(file) },
     ]);
   });
 
