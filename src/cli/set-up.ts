@@ -1,4 +1,5 @@
 import type { Step } from '../supervisor/install/step.js';
+import { KnownError } from '../system/errors.js';
 import { EXIT, paint, print, printJson } from './output.js';
 import type { Offer } from './secrets/offers.js';
 import type { Session } from './session.js';
@@ -20,14 +21,20 @@ export async function runSteps({ options, progress, shutdown }: Session, steps: 
   return steps.flatMap(({ words }) => words ?? []);
 }
 
-/** Prints what became of the keys and what is left for the operator, and sets the exit code. */
+/** Trouble with the keys sets the exit code, and does not keep the unit from being installed or removed. */
+export async function takeOffer(session: Session, offer: (session: Session) => Promise<Offer>): Promise<Offer> {
+  const taken = await offer(session).catch((error: unknown): Offer => {
+    if (!(error instanceof KnownError)) throw error;
+    return { outcome: 'failed', lines: [`The keys stay where they are. ${error.message}`, error.hint ?? []].flat() };
+  });
+  if (taken.outcome === 'failed' || taken.outcome === 'refused') process.exitCode = EXIT.failing;
+  const mark = taken.outcome === 'planned' ? paint('dim', '- ') : '  ';
+  if (!session.options.json) for (const line of taken.lines) print(mark, line);
+  return taken;
+}
+
+/** Prints all of the outcome as JSON, or else what is left for the operator to do. */
 export function reportSetUp({ options }: Session, outcome: Outcome): void {
-  const { secrets, warnings } = outcome;
-  if (secrets.outcome === 'failed' || secrets.outcome === 'refused') process.exitCode = EXIT.failing;
-  if (options.json) {
-    printJson(outcome);
-    return;
-  }
-  for (const line of secrets.lines) print(line);
-  for (const warning of warnings) print(paint('unknown', '! '), warning);
+  if (options.json) printJson(outcome);
+  else for (const warning of outcome.warnings) print(paint('unknown', '! '), warning);
 }

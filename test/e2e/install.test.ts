@@ -72,6 +72,12 @@ describe('the user unit', () => {
     expect(await box.read(`${USER_UNITS}/hermes-upkeep.service`)).toBe(unit);
   });
 
+  test("is started although Hermes's config cannot be read, which is when it is needed", async () => {
+    await box.sh("systemctl --user stop hermes-upkeep; echo 'model: [' >.hermes/config.yaml");
+    await box.upkeep('install').finally(() => box.sh('rm .hermes/config.yaml'));
+    expect(await state('user')).toBe('active');
+  });
+
   test('starts at boot, rereads its config on reload, and comes back after a kill', async () => {
     await box.reboot();
     await until('the daemon to start', async () => (await state('user')) === 'active');

@@ -49,7 +49,7 @@ export class Box {
       `${HERMES_VENV}=${BOX_VENV}`,
       `${launcher}=${BOX_VENV}/bin/hermes`,
       ...['package.json', 'dist', 'units', 'node_modules'].map((name) => `${join(ROOT, name)}=${BOX_PACKAGE}/${name}`),
-      ...(ownNode ? [`${nodePrefix}=/opt/node`] : []),
+      ownNode ? `${nodePrefix}=/opt/node` : process.execPath,
     ];
     chmodSync(CLI, 0o755);
     succeeded(await this.#control(['up', ...mounts, ...binds]), 'systemd-box up');
@@ -178,11 +178,8 @@ export class Box {
   }
 
   #control(args: string[], input?: string): Promise<Result> {
-    const env = {
-      PATH: '/usr/sbin:/usr/bin:/sbin:/bin',
-      BOX_DIR: join(this.#directory, 'box'),
-      BOX_TTL: process.env.BOX_TTL,
-    };
+    const { BOX_ROOT, BOX_TTL } = process.env;
+    const env = { PATH: '/usr/sbin:/usr/bin:/sbin:/bin', BOX_DIR: join(this.#directory, 'box'), BOX_ROOT, BOX_TTL };
     return run([join(ROOT, 'scripts/systemd-box'), ...args], { env, input });
   }
 }

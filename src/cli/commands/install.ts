@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import { gatewayUnits } from '../../supervisor/install/grant.js';
-import { findObstacles, planInstall } from '../../supervisor/install/install.js';
+import { findObstacles, planInstall, startStep } from '../../supervisor/install/install.js';
 import { journalLine } from '../../supervisor/install/journal-line.js';
 import { installedScopes } from '../../supervisor/install/target.js';
 import { type Account, currentAccount, hasRoot } from '../../system/privilege.js';
@@ -9,7 +9,7 @@ import { paint, print } from '../output.js';
 import { withExamples } from '../program.js';
 import { offerMigration } from '../secrets/offers.js';
 import { openSession } from '../session.js';
-import { reportSetUp, runSteps } from '../set-up.js';
+import { reportSetUp, runSteps, takeOffer } from '../set-up.js';
 
 type ScopeOptions = Partial<Record<Scope, boolean>>;
 
@@ -28,7 +28,9 @@ export function define(command: Command): void {
       const scope = await chooseScope(options, account);
       const installation = { scope, account, places, gateways };
       const steps = await runSteps(session, await planInstall(installation));
-      const secrets = await offerMigration(session);
+      // Before the start, or the daemon's first act would be to report the plaintext that is about to go.
+      const secrets = await takeOffer(session, offerMigration);
+      steps.push(...(await runSteps(session, [startStep(installation)])));
       const warnings = dryRun ? [] : await findObstacles(installation);
       const journal = dryRun ? undefined : await journalLine(scope);
       reportSetUp(session, { installed: !dryRun, scope, steps, secrets, warnings, journal });

@@ -8,7 +8,7 @@ import { print } from '../output.js';
 import { withExamples } from '../program.js';
 import { offerWriteBack } from '../secrets/offers.js';
 import { openSession } from '../session.js';
-import { reportSetUp, runSteps } from '../set-up.js';
+import { reportSetUp, runSteps, takeOffer } from '../set-up.js';
 
 export function define(command: Command): void {
   withExamples(command, ['uninstall', 'uninstall --dry-run'])
@@ -22,7 +22,7 @@ export function define(command: Command): void {
       // Hermes's home may be gone already.
       const profiles = listProfiles(places.root);
       const plan = await planUninstall(account, profiles);
-      const secrets = await offerWriteBack(session);
+      const secrets = await takeOffer(session, offerWriteBack);
       const steps = await runSteps(session, plan);
       const warnings = await findLeftovers(await gatewayUnits(profiles, config.gateway), account);
       reportSetUp(session, { uninstalled: !dryRun, steps, secrets, warnings });

@@ -22,7 +22,7 @@ export interface Installation {
 
 const PASSING_FOLDERS = /^\/tmp\/|\/_npx\//;
 
-/** What installing takes, the start of the daemon last. It refuses before any change if a step could not be done. */
+/** All but the start of the daemon. It refuses before any change if a step could not be done. */
 export async function planInstall({ scope, account, places, gateways }: Installation): Promise<Step[]> {
   const passing = ownCommand().find((path) => PASSING_FOLDERS.test(path));
   if (passing) {
@@ -45,7 +45,11 @@ export async function planInstall({ scope, account, places, gateways }: Installa
     const words = names ? `Let ${account.name} stop and start ${names}, in ${rulePath(account)}` : undefined;
     steps.push({ words, run: () => grantControl(account, granted) });
   }
-  return [...steps, { words: `Enable and start ${UPKEEP_UNIT} as ${account.name}`, run: () => start(scope) }];
+  return steps;
+}
+
+export function startStep({ scope, account }: Installation): Step {
+  return { words: `Enable and start ${UPKEEP_UNIT} as ${account.name}`, run: () => start(scope) };
 }
 
 /** What still stands between the daemon and its work, each with the command that removes it. */
