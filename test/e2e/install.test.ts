@@ -65,8 +65,9 @@ describe('the user unit', () => {
 
   test('can be installed again, and then says that linger is off', async () => {
     const unit = await box.read(`${USER_UNITS}/hermes-upkeep.service`);
-    await box.root('mv /var/lib/systemd/linger/dev /root/');
-    const again = await box.upkeep('install').finally(() => box.root('mv /root/dev /var/lib/systemd/linger/'));
+    // Inside a login, which keeps the user's manager alive meanwhile.
+    const script = 'trap "loginctl enable-linger" EXIT; loginctl disable-linger && hermes-upkeep install';
+    const again = await box.run(['runuser', '-l', 'dev', '-c', script], { user: 'root' });
     expect(again).toMatchObject(DONE);
     expect(again.stdout).toContain('sudo loginctl enable-linger dev');
     expect(await box.read(`${USER_UNITS}/hermes-upkeep.service`)).toBe(unit);
