@@ -2,12 +2,12 @@ import { existsSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { canonical, contains } from '../../hermes/node/allowlist.js';
 import type { LocalNode, NodeServer } from '../../hermes/node/installation.js';
+import { isLoopback } from '../../system/loopback.js';
 import { shellWord } from '../../system/text.js';
 import type { Memory } from '../job.js';
 import { type Found, shown } from './events.js';
 
 const SOMEONES_HOME = /^\/(root|(home|Users|var\/home)(\/[^/]+)?)$/;
-const LOOPBACK = /^(localhost\.?|127(\.\d+){3}|\[?::1\]?)$/i;
 
 export function nodeSetupFindings(node: LocalNode): Found[] {
   return [...exposure(node.configFile, node.dir), ...wideRoots(node), ...plainConnection(node)];
@@ -27,7 +27,7 @@ export function serverSetupFindings(server: NodeServer, root: string, memory: Me
       hint: 'Restore the file, or pair each node again.',
     });
   }
-  if (!hasTls && !LOOPBACK.test(host)) {
+  if (!hasTls && !isLoopback(host)) {
     const hint = `In ${configFile} set tls_cert_path and tls_key_path, or listen on 127.0.0.1 behind a proxy with TLS.`;
     findings.push(noTls('host', `The node server listens on ${shown(host)} without TLS.`, hint));
   }
@@ -74,7 +74,7 @@ function wideRoots({ name, allowedPaths = [], configFile }: LocalNode): Found[] 
 function plainConnection({ name, serverUrl = '', configFile }: LocalNode): Found[] {
   if (!URL.canParse(serverUrl)) return [];
   const { protocol, hostname, host } = new URL(serverUrl);
-  if (['wss:', 'https:'].includes(protocol) || LOOPBACK.test(hostname)) return [];
+  if (['wss:', 'https:'].includes(protocol) || isLoopback(hostname)) return [];
   const hint = `Serve it with TLS, and give server_url in ${configFile} a wss:// address.`;
   return [noTls('server_url', `Node ${shown(name)} connects to ${host} without TLS.`, hint)];
 }

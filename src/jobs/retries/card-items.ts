@@ -4,10 +4,12 @@ import { failedRuns, isBeingWorkedOn, lastGoodRun } from '../../hermes/kanban/at
 import type { Board } from '../../hermes/kanban/boards.js';
 import { readCards } from '../../hermes/kanban/cards.js';
 import type { Card } from '../../hermes/kanban/query.js';
+import { rememberKeysOf } from '../../secrets/known-keys.js';
 import { redact } from '../../secrets/redact.js';
 import { messageOf } from '../../system/errors.js';
 import { oneLine } from '../../system/text.js';
 import type { LookContext } from '../job.js';
+import { profileNamed } from './conditions.js';
 import type { Item } from './item.js';
 import { keyOf, type Work } from './parked.js';
 import { extendStreak, type Streak } from './streak.js';
@@ -17,9 +19,13 @@ const judged = new WeakMap<Card, Item>();
 
 export async function cardItems(context: LookContext, board: Board): Promise<Item[]> {
   const items: Item[] = [];
+  const profiles = new Set<string | undefined>();
   for (const card of (await readCards(board, context.signal)).values()) {
     let item = judged.get(card);
     if (!item || item.trouble || item.hasEnded?.()) {
+      // A provider's error may quote the key that it was sent.
+      if (!profiles.has(card.profile)) await rememberKeysOf(profileNamed(context, card.profile), context.stateDir);
+      profiles.add(card.profile);
       item = judge(context, board, card);
       judged.set(card, item);
       await yieldToOthers();

@@ -28,7 +28,7 @@ export function lastEditOf(context: LookContext, name: string): number {
 }
 
 /** A card may be assigned to a name that is no profile. */
-export function profileNamed(context: LookContext, name: string): Profile {
+export function profileNamed(context: LookContext, name: string | undefined): Profile {
   const isNamed = (profile: Profile): boolean => profile.name === name;
   return context.profiles.find(isNamed) ?? listProfiles(context.profile.root).find(isNamed) ?? context.profile;
 }

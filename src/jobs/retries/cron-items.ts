@@ -1,6 +1,7 @@
 import { type CronJob, readCronJobs } from '../../hermes/cron/jobs.js';
 import { causeOf } from '../../hermes/failure.js';
 import type { Profile } from '../../hermes/home.js';
+import { rememberKeysOf } from '../../secrets/known-keys.js';
 import { redact } from '../../secrets/redact.js';
 import { oneLine } from '../../system/text.js';
 import type { LookContext } from '../job.js';
@@ -16,7 +17,7 @@ interface Seen extends Pick<CronJob, 'lastRunAt' | 'runCount' | 'definition'> {
 
 const judged = new WeakMap<readonly CronJob[], Item[]>();
 
-export function cronItems(context: LookContext, profile: Profile): Item[] {
+export async function cronItems(context: LookContext, profile: Profile): Promise<Item[]> {
   const jobs = readCronJobs(profile);
   const known = judged.get(jobs);
   if (known) return known;
@@ -24,6 +25,7 @@ export function cronItems(context: LookContext, profile: Profile): Item[] {
   const memoryKey = `cron/${profile.name}`;
   const before = new Map(context.memory.get<[string, Seen][]>(memoryKey));
   const failing = jobs.filter(({ lastError }) => lastError !== undefined);
+  if (failing.length > 0) await rememberKeysOf(profile, context.stateDir);
   const seen = new Map(failing.map((job) => [job.id, follow(context, job, before.get(job.id))]));
   context.memory.set(memoryKey, seen.size > 0 ? [...seen] : undefined);
   const items = jobs.map((job) => itemOf(job, profile, seen.get(job.id)?.streak));

@@ -1,3 +1,5 @@
+import { existsSync } from 'node:fs';
+import { cronJobsPath } from '../../hermes/cron/jobs.js';
 import { listProfiles, type Profile } from '../../hermes/home.js';
 import { boardAt, listBoards } from '../../hermes/kanban/boards.js';
 import { messageOf } from '../../system/errors.js';
@@ -34,7 +36,7 @@ export async function survey(context: LookContext<RetriesSettings>): Promise<Sur
   }
   for (const profile of context.profiles) {
     try {
-      for (const item of cronItems(context, profile)) items.set(item.key, item);
+      for (const item of await cronItems(context, profile)) items.set(item.key, item);
     } catch (error) {
       unread.set(sourceOf({ kind: 'cron', profile: profile.name }), {
         state: 'unknown',
@@ -66,6 +68,9 @@ export function stillParked(context: LookContext, found: Survey): ParkedItem[] {
 /** Whether the survey would have found it. */
 export function isInSight({ profile, profiles }: LookContext, { unread }: Survey, work: Work): boolean {
   if (unread.has(sourceOf(work))) return false;
+  if (work.kind === 'card') return true;
   const isNamed = ({ name }: Profile): boolean => name === work.profile;
-  return work.kind === 'card' || profiles.some(isNamed) || !listProfiles(profile.root).some(isNamed);
+  const owner = profiles.find(isNamed);
+  // Hermes never removes jobs.json, so one that is missing was moved aside and may come back.
+  return owner ? existsSync(cronJobsPath(owner)) : !listProfiles(profile.root).some(isNamed);
 }

@@ -15,7 +15,7 @@ export async function withWindowCauses(context: LookContext, findings: Found[]):
   const mayAsk = context.pass !== 'quick' || !findings.some(({ remedy }) => remedy);
   const causes = new Map<string | undefined, string | undefined>();
   for (const name of new Set(findings.filter(isOverflow).map(({ profile }) => profile))) {
-    const profile = profileNamed(context, name ?? '');
+    const profile = profileNamed(context, name);
     const stamp = stampOf(configPath(profile));
     const last = known.get(profile.dir);
     if (mayAsk && (last?.stamp !== stamp || Date.now() - last.at > HOUR)) {

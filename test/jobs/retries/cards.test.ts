@@ -192,7 +192,8 @@ test("an idle gateway's empty WAL causes no read, and a change rereads only its 
 test('check reports a permanent failure on first sight, by id and without the key that the error quotes', async () => {
   const { scratch, board } = await setUp();
   expect(await scratch.upkeep('check', 'retries')).toMatchObject({ code: 0 });
-  board.attempt('t_1', failsWith('HTTP 401: Incorrect API key provided: sk-live-0123456789abcdefghij'));
+  scratch.write('.hermes/.env', 'LOCAL_API_KEY=plain-words-as-key\n');
+  board.attempt('t_1', failsWith('HTTP 401: Incorrect API key provided: plain-words-as-key'));
   const { code, stdout } = await scratch.upkeep('check', 'retries', '--json');
 
   expect(code).toBe(1);

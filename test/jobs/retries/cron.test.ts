@@ -111,3 +111,11 @@ test('of many jobs in an outage twenty are named, and of many with a permanent f
     { message: 'The same goes for 5 more.' },
   ]);
 });
+
+test('a key from the config that an error quotes is neither reported nor stored', async () => {
+  const { scratch, job, cron } = await setUp();
+  scratch.write('.hermes/config.yaml', 'model: {api_key: inline-words-as-key}');
+  cron.run('a1', 'HTTP 401: inline-words-as-key is wrong');
+  expect((await job.look())[0].message).toContain('HTTP 401: [redacted] is wrong');
+  expect([...job.stored.values()].join()).not.toContain('inline-words');
+});

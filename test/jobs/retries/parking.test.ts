@@ -1,4 +1,4 @@
-import { readFileSync, utimesSync } from 'node:fs';
+import { readFileSync, renameSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
@@ -106,6 +106,10 @@ describe.skipIf(!hasHermes)("with Hermes's own commands", () => {
     cron.run('a1', ERRORS.auth);
     board.attempt('t_1', AUTH);
     await job.act();
+    renameSync(cron.path, `${cron.path}.aside`);
+    await job.look();
+    renameSync(`${cron.path}.aside`, cron.path);
+    expect(parked()).toEqual(['t_1', 'a1']);
     setKey('the-second-key');
     const [release] = (await job.look()).flatMap(({ remedy }) => remedy ?? []);
     await Promise.all([hermes('cron', 'pause', 'a1'), hermes('kanban', 'schedule', 't_1', 'not before Monday')]);
