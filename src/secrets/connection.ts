@@ -45,6 +45,12 @@ export function hasCurrentDropIn(stateDir: string, gateway: Gateway): boolean {
   return readText(dropInPath(gateway.unit)) === dropInText(stateDir, gateway);
 }
 
+/** The Node and the script that a unit's drop-in runs. An upgrade of Node can take either away. */
+export function programsOf(unit: Unit): string[] {
+  const [, ...words] = /^ExecStartPre=("[^"]*"|\S+) ("[^"]*"|\S+)/m.exec(readText(dropInPath(unit)) ?? '') ?? [];
+  return words.map((word) => word.replaceAll('"', '').replace(/([%$])\1/g, '$1'));
+}
+
 export function dropInPath(unit: Unit): string {
   return unitPath(unit, DROP_IN);
 }

@@ -4,7 +4,7 @@ import { valueProblem } from '../hermes/dotenv-syntax.js';
 import { type Profile, profileAt } from '../hermes/home.js';
 import { writeKeyFolder } from '../hermes/keys/folder.js';
 import { keysOf, type ReadKey, readKeys } from './keys.js';
-import type { HandOver, Manifest } from './manifest.js';
+import { type HandOver, isSameKey, type Manifest } from './manifest.js';
 import type { Secret } from './secret.js';
 
 export function folderOf({ dir }: HandOver, profileName: string): string {
@@ -38,7 +38,7 @@ export async function fillFolder(
     const problem = key.value && valueProblem(key.value.reveal());
     const plain = readEnvOrNothing(profile).get(key.name);
     if (key.value && !problem && !isOverruled(key.value, plain)) values.set(key.name, key.value.reveal());
-    else if (!plain && manifest?.keys.some(({ profile, name }) => profile === key.profile && name === key.name)) {
+    else if (!plain && manifest?.keys.some((listed) => isSameKey(listed, key))) {
       missing.push(problem ? { ...key, trouble: `Hermes cannot take it: ${problem}.` } : key);
     }
   }
@@ -59,6 +59,6 @@ export function describeMissing({ profile, name, store, trouble }: ReadKey): { m
 }
 
 /** Parts of Hermes prefer `.env` whatever they are given, so where the two differ all of it gets the one from `.env`. */
-function isOverruled(stored: Secret, plain: string | undefined): boolean {
+export function isOverruled(stored: Secret, plain: string | undefined): boolean {
   return Boolean(plain) && plain !== stored.reveal();
 }

@@ -1,5 +1,5 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { BOX_PACKAGE, DEV_UID } from '../support/box.js';
+import { DEV_HOME, DEV_UID } from '../support/box.js';
 import { useBox } from '../support/fixtures.js';
 import { Hermes } from '../support/hermes.js';
 import { MODEL, MODEL_KEY } from '../support/model.js';
@@ -66,12 +66,12 @@ describe('a user gateway with a second profile', () => {
     expect(await leaks(box, [])).toContain('/home/dev/.hermes/.env');
   });
 
-  test('after migrate and a reboot, chat, cron and Kanban each have the right key, and no key is to be found', async () => {
+  test('after one command and a reboot, chat, cron and Kanban each have the right key, and no key is to be found', async () => {
     const before = await hermes.pid();
-    succeeded(await box.sudoUpkeep(['secrets', 'migrate', '--yes']), 'migrate');
+    // It offers the migration, and then proves that alerts arrive.
+    succeeded(await box.sudoUpkeep(['install', '--user', '--yes']), 'install');
     expect(await hermes.pid()).not.toBe(before);
     expect(await box.sh('grep -v ^HERMES_MANAGED_DIR= .hermes/.env')).toBe(settings);
-    succeeded(await box.upkeep('install', '--user', '--yes'), 'install');
 
     // A job that is due runs as soon as the gateway is up, and not a minute later.
     await hermes.stop();
@@ -130,16 +130,36 @@ describe('a user gateway with a second profile', () => {
     await hermes.ready();
   });
 
+  test('migrate mends a lost state folder and a lost drop-in, and gives a cloned profile keys of its own', async () => {
+    await box.sh(
+      'systemctl --user stop hermes-upkeep; cd .hermes/profiles; mkdir clone; cp work/.env work/config.yaml clone',
+    );
+    await box.sh('rm -r .config/systemd/user/hermes-gateway.service.d');
+    const { findings } = await box.upkeepJson('check', 'secrets');
+    expect(findings.filter(({ reason }) => reason === 'hand-over-broken').map(({ profile }) => profile)).toEqual([
+      'default',
+      'clone',
+    ]);
+    succeeded(await box.sudoUpkeep(['secrets', 'migrate', '--yes']), 'migrate');
+    expect(await box.upkeep('check', 'secrets')).toMatchObject({ code: 0 });
+
+    const byName = async () =>
+      (await box.upkeepJson('secrets', 'list')).keys.map(
+        ({ profile, name, fingerprint }) => `${profile} ${name} ${fingerprint}`,
+      );
+    const keys = await byName();
+    expect(keys).toContain(keys.find((key) => key.startsWith('work ')).replace('work', 'clone'));
+    await box.sh('rm .local/state/hermes-upkeep/secrets.json');
+    succeeded(await box.sudoUpkeep(['secrets', 'migrate', '--yes']), 'migrate');
+    expect(await byName()).toEqual(keys);
+  });
+
   test('uninstall writes the keys back, and leaves nothing of the hand-over', async () => {
     succeeded(await box.sudoUpkeep(['uninstall', '--yes']), 'uninstall');
     expect(await box.read('.hermes/.env')).toContain(`\nFAKE_LLM_KEY=${MODEL_KEY}\n`);
     expect(await box.read('.hermes/profiles/work/.env')).toContain('\nFAKE_LLM_KEY=rotated-key-1234567\n');
-    const mentions = `grep -rls -e ${BOX_PACKAGE} -e hermes-upkeep-keys .config/systemd .hermes/.env /etc/systemd`;
-    expect(
-      await box.root(
-        `cd /home/dev; ${mentions}; find /etc -name 'hermes-upkeep-keys*'`.replace('; find', ' || true; find'),
-      ),
-    ).toBe('');
+    const left = `grep -rls hermes-upkeep .config/systemd .hermes/.env /etc/systemd; find /etc -name 'hermes-upkeep*'`;
+    expect((await box.run(['env', '-C', DEV_HOME, 'sh', '-c', left], { user: 'root' })).stdout).toBe('');
   });
 });
 

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { basename } from 'node:path';
-import { gatewayProcess } from '../../hermes/gateway/process.js';
+import { gatewayHost, gatewayProcess } from '../../hermes/gateway/process.js';
 import type { Profile } from '../../hermes/home.js';
 import { pointsAt } from '../../hermes/keys/pointer.js';
-import { dropInPath } from '../../secrets/connection.js';
+import { dropInPath, programsOf } from '../../secrets/connection.js';
 import { describeMissing, folderOf } from '../../secrets/hand-over.js';
 import { type ReadKey, readKeys } from '../../secrets/keys.js';
 import { findAlertToken } from '../../secrets/lookup.js';
@@ -56,8 +56,13 @@ function faultIn(handOver: HandOver, profile: Profile, hasKeys: boolean): string
   if (hasKeys && hasLostPointer(() => pointsAt(profile, route, folderOf(handOver, profile.name)))) {
     return `has lost the line in ${route === 'managed' ? '.env' : 'config.yaml'} that leads Hermes to its keys`;
   }
+  if (hasKeys && route === 'managed' && gatewayHost(profile).name !== profile.name) {
+    return "is now served by another profile's gateway, which does not see its keys";
+  }
   const known = handOver.gateways.find((gateway) => gateway.profile === profile.name)?.unit;
   if (known && !existsSync(dropInPath(known))) return `has lost the drop-in of ${known.name} that hands over its keys`;
+  const gone = known && programsOf(known).find((path) => !existsSync(path));
+  if (gone) return `has a gateway that cannot start again, since its hand-over runs ${gone}, which is gone`;
   const running = hasKeys && gatewayProcess(profile);
   const unit = running && basename(cgroupOf(running.pid) ?? '');
   return unit && unit !== known?.name ? 'has a gateway that would start without its keys after a reboot' : undefined;

@@ -1,5 +1,5 @@
 import { gatewayProcess, readGatewayState } from '../../hermes/gateway/process.js';
-import { type Profile, profileAt } from '../../hermes/home.js';
+import type { Profile } from '../../hermes/home.js';
 import { switchTo } from '../../secrets/connection.js';
 import { discardKey, storeKey } from '../../secrets/keys.js';
 import { isSameKey, manifestPath } from '../../secrets/manifest.js';
@@ -49,7 +49,7 @@ function describePlan(plan: MigrationPlan): string[] {
 }
 
 async function migrate(context: ActionContext, plan: MigrationPlan): Promise<ActionResult> {
-  const { before, after, moves } = plan;
+  const { before, after, moves, changed: profiles } = plan;
   if (stampOf(manifestPath(context.stateDir)) !== plan.stamp) {
     throw new Refusal('keys-changed', 'The stored keys changed after the plan was made.', 'Run the command again.');
   }
@@ -58,8 +58,7 @@ async function migrate(context: ActionContext, plan: MigrationPlan): Promise<Act
     before,
     added: added.map(({ profile, name, store, isCopy }) => ({ profile, name, store, isCopy })),
   };
-  const names = [...new Set(moves.map(({ profile }) => profile))];
-  const profiles = names.map((name) => profileAt(after.root, name));
+  const names = profiles.map(({ name }) => name);
   const restarted: Profile[] = [];
   const restores: (() => void)[] = [];
   context.begin({ ...undo, profiles: names, isProven: false } satisfies MigrationIntent);
@@ -86,7 +85,7 @@ async function migrate(context: ActionContext, plan: MigrationPlan): Promise<Act
     title: moves.length > 0 ? 'keys moved out of plaintext' : 'hand-over of keys set up again',
     lines: [
       ...(moves.length > 0
-        ? [`${counted(moves.length, 'key')} now in a store: ${moves.map(({ name }) => name).join(', ')}.`]
+        ? [`${counted(moves.length, 'key')} now in a store: ${[...new Set(moves.map(({ name }) => name))].join(', ')}.`]
         : []),
       ...describeLeft(plan),
     ],

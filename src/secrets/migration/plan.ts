@@ -1,5 +1,5 @@
 import { gatewayHost, gatewayProcess } from '../../hermes/gateway/process.js';
-import { type Profile, profileAt } from '../../hermes/home.js';
+import { listProfiles, type Profile, profileAt } from '../../hermes/home.js';
 import { pointsAt } from '../../hermes/keys/pointer.js';
 import { Refusal } from '../../system/errors.js';
 import { stampOf } from '../../system/files.js';
@@ -28,6 +28,8 @@ export interface MigrationPlan {
   after: Manifest;
   moves: Move[];
   left: Left[];
+  /** The profiles whose keys move, or reach Hermes by another route from now on. */
+  changed: Profile[];
   /** The running gateways that get keys. */
   restarts: Profile[];
   /** Undefined when there is nothing to do. */
@@ -57,7 +59,7 @@ export async function planMigration(
     moves.push(...found.moves);
     left.push(...found.left);
   }
-  const idle = { stamp, before, after: before, moves, left, restarts: [] };
+  const idle = { stamp, before, after: before, moves, left, changed: [], restarts: [] };
   if (moves.length === 0 && before.keys.length === 0) return idle;
   const { handOver, python } = await planHandOver(before, place, isDryRun);
   const after = { ...withKeys(before, moves), handOver };
@@ -65,6 +67,12 @@ export async function planMigration(
   if (!isDryRun && moves.some((move) => move.isNew && needsRoot(move))) {
     throw new Refusal('needs-root', 'Only root can encrypt with systemd-creds.', 'Run the same command with sudo.');
   }
+  const changed = listProfiles(root).filter(
+    ({ name }) =>
+      moves.some(({ profile }) => profile === name) ||
+      (before.keys.some(({ profile }) => profile === name) &&
+        before.handOver?.profiles[name]?.route !== handOver.profiles[name]?.route),
+  );
   // Keys whose manifest was lost are being handed over already, and an undo must not end that.
   const isRebuilt = before.keys.length > 0 && !readManifest(place.stateDir);
   return {
@@ -74,7 +82,8 @@ export async function planMigration(
     moves,
     left,
     python,
-    restarts: gatewaysToRestart(after, moves),
+    changed,
+    restarts: gatewaysToRestart(after, changed, moves.length > 0),
   };
 }
 
@@ -124,15 +133,15 @@ function isInPlace(wanted: Manifest, stateDir: string): boolean {
   );
 }
 
-function gatewaysToRestart({ root, handOver }: Manifest, moves: Move[]): Profile[] {
+function gatewaysToRestart({ root, handOver }: Manifest, changed: Profile[], removesPlaintext: boolean): Profile[] {
   const running = (handOver?.gateways ?? []).map(({ profile }) => profileAt(root, profile)).filter(gatewayProcess);
-  if (running.length === 0 && moves.length > 0) {
+  if (running.length === 0 && removesPlaintext) {
     throw new Refusal(
       'gateway-not-running',
       'No gateway is running, and the plaintext goes only after one has been seen to connect.',
       'Start it with `hermes gateway start`, then run this again.',
     );
   }
-  const hosts = moves.map(({ profile }) => gatewayHost(profileAt(root, profile)).name);
+  const hosts = changed.map((profile) => gatewayHost(profile).name);
   return running.filter(({ name }) => hosts.includes(name));
 }

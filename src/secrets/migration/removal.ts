@@ -1,7 +1,7 @@
 import { dirname, join } from 'node:path';
 import { type ConfigChange, editConfig, editText, writeConfig } from '../../hermes/config/edit.js';
 import { configPath, readConfigFile, readConfigText, valueAt } from '../../hermes/config/read.js';
-import { envPath } from '../../hermes/dotenv.js';
+import { envPath, readEnv } from '../../hermes/dotenv.js';
 import { editEnv, editEnvBytes, removeDraftsOf, replaceEnv } from '../../hermes/dotenv-edit.js';
 import type { Profile } from '../../hermes/home.js';
 import { cronProofing } from '../../hermes/keys/inline.js';
@@ -9,7 +9,7 @@ import { pointsAt } from '../../hermes/keys/pointer.js';
 import { rehearse } from '../../hermes/keys/rehearsal.js';
 import { KnownError } from '../../system/errors.js';
 import { readBytes } from '../../system/files.js';
-import { folderOf } from '../hand-over.js';
+import { folderOf, isOverruled } from '../hand-over.js';
 import { readKeys } from '../keys.js';
 import type { Manifest } from '../manifest.js';
 import { findPlaintext, type Plaintext } from './plaintext.js';
@@ -24,7 +24,9 @@ export async function rehearseRemoval(
   python: string,
   signal: AbortSignal,
 ): Promise<void> {
-  const { keys, remove, changes } = await planRemoval(profile, manifest);
+  const { remove, changes } = await planRemoval(profile, manifest);
+  const stored = await readKeys(manifest.keys.filter((key) => key.profile === profile.name));
+  const keys = stored.filter(({ name, value }) => value && !isOverruled(value, readEnv(profile).get(name)));
   if (keys.length === 0 || !manifest.handOver) return;
   const parsed = readConfigFile(configPath(profile));
   const offline = OTHER_SOURCES.filter((path) => valueAt(parsed, path)).map((path) => ({ remove: path }));
@@ -35,7 +37,7 @@ export async function rehearseRemoval(
     names: keys.map(({ name }) => name),
   };
   const { fingerprints, cronHasKey } = await rehearse(python, home, signal);
-  const lost = keys.filter(({ name, value }) => fingerprints[name] !== value.fingerprint).map(({ name }) => name);
+  const lost = keys.filter(({ name, value }) => fingerprints[name] !== value?.fingerprint).map(({ name }) => name);
   if (lost.length > 0) {
     throw new KnownError(
       'hand-over-unproven',
