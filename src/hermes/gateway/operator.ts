@@ -1,7 +1,8 @@
 import { existsSync, statSync } from 'node:fs';
+import { homedir } from 'node:os';
 import { basename, join } from 'node:path';
 import { HOUR } from '../../system/duration.js';
-import { ageMs, allPids, commandLine, processInfo } from '../../system/proc.js';
+import { ageMs, allPids, commandLine, environment, processInfo } from '../../system/proc.js';
 import type { Profile } from '../home.js';
 
 /** An update that has taken longer than this is stuck, or has left its marker behind. */
@@ -31,5 +32,7 @@ function isUpdater(pid: number): boolean {
   const [first, , third] = words.slice(program + 1);
   const verb = first === '-p' || first === '--profile' ? third : first;
   const running = program >= 0 && verb === 'update' && processInfo(pid);
-  return running ? ageMs(running) < LONGEST_UPDATE_MS : false;
+  if (!running || ageMs(running) > LONGEST_UPDATE_MS) return false;
+  // Another account updates a Hermes of its own. One that is closed to us may be sudo, and then it is ours.
+  return (environment(pid)?.get('HOME') ?? homedir()) === homedir();
 }

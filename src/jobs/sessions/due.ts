@@ -22,16 +22,14 @@ interface DueChat extends OwnedChat {
   rule: Rule;
 }
 
-/** Hermes looks for expired sessions every five minutes, and not in its first minute. */
-const HERMES_GRACE_MS = 15 * MINUTE;
 const OVERDUE_MS = 6 * HOUR;
 
 /** The plugin resets only when the next message comes, so a chat that it has not reached yet is not late. */
-export function dueChats(chats: OwnedChat[], rule: Rule): DueChat[] {
+export function dueChats(chats: OwnedChat[], rule: Rule, settings: SessionsSettings): DueChat[] {
   if (rule.enforcer === 'plugin') return [];
   return chats.flatMap((chat) => {
     if (!chat.current || chat.current.isExpired) return [];
-    const at = dueAt(chat.current, rule) + (rule.enforcer === 'hermes' ? HERMES_GRACE_MS : 0);
+    const at = dueAt(chat.current, rule) + (rule.enforcer === 'hermes' ? settings.hermes_grace : 0);
     return at <= Date.now() ? [{ ...chat, dueAt: at, rule }] : [];
   });
 }
@@ -49,7 +47,7 @@ export async function offerResets(context: Context, due: DueChat[]): Promise<Fou
 async function offerFor(context: Context, host: Profile, due: DueChat[]): Promise<Found | undefined> {
   const live = liveGateway(host);
   const isLeftToHermes = ({ rule }: DueChat): boolean =>
-    rule.enforcer === 'hermes' && (live?.ageMs ?? 0) < HERMES_GRACE_MS;
+    rule.enforcer === 'hermes' && (live?.ageMs ?? 0) < context.settings.hermes_grace;
   const ours = due.filter((chat) => !isLeftToHermes(chat) && !isHermesPaused(chat.profile));
   if (ours.length === 0) return undefined;
 

@@ -13,6 +13,8 @@ const settings = z.object({
   ...policy,
   profiles: z.record(z.string(), z.strictObject(policy)).default({}),
   quiet_for: duration.prefault('10m'),
+  // Hermes looks for expired sessions every five minutes.
+  hermes_grace: duration.prefault('15m'),
   loop_count: z.int().min(2).default(5),
   loop_window: duration.prefault('3h'),
   max_resets: z.int().min(1).default(24),

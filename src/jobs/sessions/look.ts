@@ -30,13 +30,8 @@ export async function look(context: Context): Promise<Found[]> {
         const troubles = await troublesOf(context, chats, first, rule);
         const troubled = new Set(troubles.map(({ subject }) => subject));
         // Another reset would only feed a loop.
-        if (rule)
-          due.push(
-            dueChats(
-              chats.filter(({ key }) => !troubled.has(key)),
-              rule,
-            ),
-          );
+        const untroubled = chats.filter(({ key }) => !troubled.has(key));
+        if (rule) due.push(dueChats(untroubled, rule, context.settings));
         found.push(troubles.length > 0 ? troubles : [summary(profile, chats, rule)]);
       } catch (error) {
         if (!(error instanceof KnownError) || context.signal.aborted) throw error;

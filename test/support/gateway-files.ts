@@ -1,0 +1,36 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { appendFileSync, mkdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { processInfo } from '#src/system/proc.js';
+import type { Scratch } from './scratch.js';
+
+/** A process that does nothing until the test ends, with any arguments that `ps` should show. */
+export async function idleProcess(scratch: Scratch, ...words: string[]) {
+  const child = spawn('sh', ['-c', 'read line', ...words]);
+  const gone = once(child, 'exit');
+  const kill = async () => void (child.kill('SIGKILL') && (await gone));
+  scratch.beforeRemoval(kill);
+  await once(child, 'spawn');
+  return { pid: child.pid, kill };
+}
+
+/** The files by which a process passes for a running gateway, in a state that the test chooses. */
+export function writeGatewayFiles(scratch: Scratch, pid: number, state: object = {}): void {
+  const identity = { pid, kind: 'hermes-gateway', start_time: processInfo(pid)?.startTicks };
+  const running = { gateway_state: 'running', active_agents: 0, updated_at: new Date().toISOString() };
+  scratch.write('.hermes/gateway.pid', JSON.stringify(identity));
+  scratch.write('.hermes/gateway_state.json', JSON.stringify({ ...identity, ...running, ...state }));
+}
+
+/** Local time with no offset, as Hermes writes it. */
+export function localTime(at: number): string {
+  return new Date(at - new Date(at).getTimezoneOffset() * 60_000).toISOString().slice(0, -1);
+}
+
+/** Adds a line to one of Hermes's logs. errors.log has warnings, and the others take this as INFO. */
+export function logLine(scratch: Scratch, log: 'gateway' | 'agent' | 'errors', text: string, at = Date.now()): void {
+  const line = `${localTime(at).replace('T', ' ').replace('.', ',')} ${log === 'errors' ? 'WARNING' : 'INFO'} gateway.run: ${text}\n`;
+  mkdirSync(join(scratch.hermesHome, 'logs'), { recursive: true });
+  appendFileSync(join(scratch.hermesHome, `logs/${log}.log`), line);
+}
