@@ -15,6 +15,8 @@ export interface Applied extends ActionResult {
   incident: string | null;
 }
 
+/** A budget this large only ends a loop, and is not worth a sentence. */
+const NOMINAL_BUDGET = 100;
 const PRIORITY: Record<ActionResult['outcome'], Priority> = {
   done: 'notice',
   unneeded: 'info',
@@ -120,6 +122,7 @@ function closingLine({ ledger }: Supervisor, record: ActionRecord, result: Actio
   return [
     downtime.downMs > 0 && !downtime.trouble && `Gateway was down ${formatDuration(downtime.downMs)}.`,
     used > 0 &&
+      record.budgetMax < NOMINAL_BUDGET &&
       `${capitalised(record.action)} ${used} of ${record.budgetMax} in ${describeWindow(record.budgetWindowMs)}.`,
     result.hint ?? (result.outcome === 'done' ? 'Nothing to do.' : willRetry && 'It will be tried again.'),
   ]

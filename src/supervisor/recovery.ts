@@ -9,7 +9,7 @@ import { runAction } from './action.js';
 import { recentAudit } from './audit.js';
 import { bringBack } from './gateway/bring-back.js';
 import type { Downtime } from './gateway/outage.js';
-import { listOutages } from './gateway/outage-record.js';
+import { listOutages, removeDrafts } from './gateway/outage-record.js';
 import { type ActionRecord, saveAction, unfinishedActions } from './ledger/actions.js';
 import { enqueue } from './ledger/outbox.js';
 import { lockPath } from './places.js';
@@ -84,7 +84,10 @@ async function recover(supervisor: Supervisor): Promise<void> {
     const unfinished = unfinishedActions(ledger);
     mendLostLedger(supervisor);
     for (const record of unfinished) await recoverAction(supervisor, record);
-    bestEffort(supervisor, 'remove half-made backups', () => removeLeftovers(places.stateDir));
+    bestEffort(supervisor, 'remove half-made files', () => {
+      removeLeftovers(places.stateDir);
+      removeDrafts(places.stateDir);
+    });
   } finally {
     // Whatever became of the ledger.
     await endOutages(supervisor, unclaimed);

@@ -72,13 +72,13 @@ function wrap(owner, name, describe, needsRoom) {
   };
 }
 
-/** Returns whether the disk is full by now. Work in a throw-away folder counts once for each file. */
+/** Returns whether the disk is full by now. A run of like steps counts as one, and so does one in a work folder. */
 function step(label) {
   const taken = existsSync(log) ? readFileSync(log, 'utf8').split('\n').length - 1 : 0;
   if (taken === 0 && from && !label.includes(from)) return false;
-  const scratchFile = /\S*\/\.work-\S+/.exec(label)?.[0];
-  const isRepeat = scratchFile !== undefined && scratchFile === lastLabel;
-  lastLabel = scratchFile;
+  const kindOfStep = label.includes('/.work-') ? 'throw-away' : label;
+  const isRepeat = kindOfStep === lastLabel;
+  lastLabel = kindOfStep;
   if (!isRepeat) appendFileSync(log, `${label}\n`);
   const number = taken + Number(!isRepeat);
   if (kind === 'full') return number >= at[0] && !existsSync(`${log}.freed`);

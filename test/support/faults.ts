@@ -58,6 +58,7 @@ export async function atEveryStep(
 ): Promise<number> {
   let next = 1;
   let end = Infinity;
+  const failures: Error[] = [];
   const lane = async () => {
     while (next < end) {
       const step = next++;
@@ -67,15 +68,15 @@ export async function atEveryStep(
         await trial(scratch, fault);
         if (!fault.hasStruck) end = Math.min(end, step);
       } catch (cause) {
-        end = 0;
-        const steps = fault.steps.map((label, index) => `${index + 1} ${label.replace(scratch.home, '~')}`);
-        throw new Error(`With "${kind}" at steps ${fault.plan.at}:\n${steps.join('\n')}`, { cause });
+        if (!fault.hasStruck || failures.length >= 2) end = 0;
+        const steps = fault.steps.map((label, index) => `${index + 1} ${label.replace(/\S*\//, '')}`);
+        failures.push(new Error(`With "${kind}" at steps ${fault.plan.at}:\n${steps.join('\n')}`, { cause }));
       } finally {
         await scratch.remove();
       }
     }
   };
-  const results = await Promise.allSettled(Array.from({ length: lanes }, lane));
-  for (const result of results) if (result.status === 'rejected') throw result.reason;
+  await Promise.all(Array.from({ length: lanes }, lane));
+  if (failures.length > 0) throw new AggregateError(failures);
   return end - 1;
 }

@@ -27,7 +27,8 @@ interface Replacing {
   result: ActionResult;
 }
 
-const MAX_PER_DAY = 20;
+/** Only an operator restores, so this never binds. */
+const MAX_PER_DAY = 100;
 
 export function restoreRemedy(source: Source, backup: Backup): Remedy<BackupSettings> {
   return {

@@ -17,7 +17,7 @@ type Context = ActionContext<BackupSettings>;
 type Kind = 'nightly' | 'manual';
 
 /** Retention bounds the disk, so this only ends a loop. */
-const MAX_PER_DAY = 48;
+const MAX_PER_DAY = 100;
 
 export function takeRemedy(sources: Source[], kind: Kind): Remedy<BackupSettings> {
   return {

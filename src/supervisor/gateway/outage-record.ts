@@ -29,12 +29,15 @@ export function saveOutage(stateDir: string, outage: Outage): void {
   writeAtomically(pathOf(stateDir, outage.host), JSON.stringify(outage));
 }
 
-/** Also removes the drafts that a kill left, of this record and of what a stop writes in Hermes's home. */
+/** Also removes the drafts that a kill left of what a stop writes in Hermes's home. */
 export function removeOutage(stateDir: string, { host, inboxes }: Outage): void {
-  for (const dir of new Set([stateDir, host.dir, ...inboxes.map(({ profile }) => profile.dir)])) {
-    for (const name of listDir(dir)) if (OUR_DRAFT.test(name)) rmSync(join(dir, name), { force: true });
-  }
+  for (const { dir } of [host, ...inboxes.map(({ profile }) => profile)]) removeDrafts(dir);
   rmSync(pathOf(stateDir, host), { force: true });
+}
+
+/** Hold the action lock, so that none of them is still being written. */
+export function removeDrafts(dir: string): void {
+  for (const name of listDir(dir)) if (OUR_DRAFT.test(name)) rmSync(join(dir, name), { force: true });
 }
 
 export function listOutages(stateDir: string): Outage[] {
