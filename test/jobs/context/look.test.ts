@@ -213,6 +213,26 @@ describe('the cause for an alert about compaction', () => {
     expect(await causeIn(scratch)).toBeUndefined();
   });
 
+  test("is carried by the finding about a cron job's overflow", async () => {
+    const { scratch, configure } = await useSetup();
+    configure({ model: { context_length: 262_144 } });
+    const failure = {
+      last_status: 'error',
+      last_run_at: new Date().toISOString(),
+      last_error: 'RuntimeError: Context length exceeded (145 tokens). Cannot compress further.',
+    };
+    scratch.write(
+      '.hermes/cron/jobs.json',
+      JSON.stringify({ jobs: [{ id: 'digest', schedule: { kind: 'cron' }, ...failure }] }),
+    );
+    expect((await scratch.upkeepJson('check', 'retries')).findings).toContainEqual(
+      expect.objectContaining({
+        reason: 'context-overflow',
+        hint: expect.stringContaining('Set model.context_length to 131072'),
+      }),
+    );
+  });
+
   test('names a small summarizer even when the server does not tell', async () => {
     const { scratch, configure, server } = await useSetup();
     serveAs(server, {});
