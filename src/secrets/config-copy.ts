@@ -9,7 +9,7 @@ import { REDACTED, redact } from './redact.js';
 
 const COPIES_KEPT = 10;
 /** Also in a comment or in a duplicate that a later line hides, where the parser does not look. */
-const LABELLED = /((?:api[_-]?key|token|secret|password)["']?:[ \t]+)(?!["']?(?:\$\{|["']))[^\s,}#]+/gi;
+const LABELLED = /((?:api[_-]?key|token|secret|password)["']?:[ \t]+["']?)(?!\$\{)[^\s,}#"']+/gi;
 
 /** Has an edit of Hermes's config.yaml keep the old text in our state folder, without the keys that it holds. */
 export function copyTo(stateDir: string): WriteOptions {

@@ -3,7 +3,7 @@ import type { ParsedNode } from 'yaml';
 import { KnownError, Refusal } from '../../system/errors.js';
 import { isRecord, oneLine } from '../../system/text.js';
 import { isMergeKey, parseConfig } from './parse.js';
-import { type ConfigPath, partsOf, valueAt } from './read.js';
+import { type ConfigPath, formatPath, partsOf, valueAt } from './read.js';
 import { inlineCopy } from './render.js';
 import { type Collection, type Slot, Splicer } from './splice.js';
 import { yaml } from './syntax.js';
@@ -24,7 +24,7 @@ export function editText(text: string, changes: readonly ConfigChange[], path: s
     const refuse = (why: string): Refusal =>
       new Refusal(
         'config-uneditable',
-        `Cannot change ${oneLine(parts.join('.'))} in ${path}: ${why}.`,
+        `Cannot change ${oneLine(formatPath(parts))} in ${path}: ${why}.`,
         'Edit it by hand.',
       );
     const wanted = changed(splicer.parsed.config, parts, change, refuse);

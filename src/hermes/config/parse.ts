@@ -21,7 +21,7 @@ const STANDARD_TAG = /^(?:!|tag:yaml\.org,2002:(str|int|float|bool|null|binary|t
 /** Reads the text as Hermes does. `config-malformed` means that Hermes cannot read it either. */
 export function parseConfig(text: string, path: string): ParsedConfig {
   try {
-    const tree = parseSyntax(text);
+    const tree = parseSyntax(text, path);
     const builder = new Builder(tree, path);
     const value = builder.build(tree.root);
     if (isTruthy(value) && !isRecord(value)) throw new YamlMistake('the file must hold `key: value` lines', 0);

@@ -17,6 +17,8 @@ export type ConfigPath = string | readonly (string | number)[];
 
 export const SYSTEM_MANAGED_DIR = '/etc/hermes';
 
+/** Several times Hermes's own example, and what the daemon can parse without a long pause. */
+const MAX_BYTES = 512 * 1024;
 const cache = new Map<string, { stamp: string; result: HermesConfig | KnownError }>();
 
 /**
@@ -66,7 +68,7 @@ export function readConfigFile(path: string): HermesConfig {
 
 /** With its BOM, so that an edit keeps every byte. */
 export function readConfigText(path: string): string | undefined {
-  const bytes = readBytes(path);
+  const bytes = readBytes(path, MAX_BYTES);
   if (bytes && !isUtf8(bytes)) throw new KnownError('config-malformed', `${path} does not parse: it is not UTF-8.`);
   return bytes?.toString();
 }
@@ -83,6 +85,11 @@ export function valueAt(config: unknown, path: ConfigPath): unknown {
 
 export function partsOf(path: ConfigPath): readonly (string | number)[] {
   return typeof path === 'string' ? path.split('.') : path;
+}
+
+/** As people write it: `custom_providers[0].api_key`. */
+export function formatPath(parts: readonly (string | number)[]): string {
+  return parts.map((part, index) => (typeof part === 'number' ? `[${part}]` : index ? `.${part}` : part)).join('');
 }
 
 /** Fills in `${NAME}` as Hermes does: a name that is not set stays as it is. */

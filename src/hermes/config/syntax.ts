@@ -1,5 +1,6 @@
 import { createRequire } from 'node:module';
 import type * as Yaml from 'yaml';
+import { KnownError } from '../../system/errors.js';
 
 /** A place where Hermes's parser gives up. It never quotes the text, which may hold a key. */
 export class YamlMistake extends Error {
@@ -32,15 +33,18 @@ const PROBLEMS: Partial<Record<Yaml.ErrorCode, string>> = {
 };
 const UNPRINTABLE = /(?![\t\n\r\u0085])[\p{Cc}\ufffe\uffff]/u;
 const QUOTED = /^(?:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*')/s;
-const MAX_UNINDENTED = 100;
+/** In characters. Each unindented value costs one more pass over the file. */
+const MAX_EXTRA_WORK = 3_000_000;
+let library: typeof Yaml | undefined;
 
 /** Loaded on first use: it costs the daemon megabytes. */
 export function yaml(): typeof Yaml {
-  return createRequire(import.meta.url)('yaml');
+  library ??= createRequire(import.meta.url)('yaml') as typeof Yaml;
+  return library;
 }
 
 /** Accepts what libyaml, Hermes's parser, accepts, which is both more and less than the YAML standard allows. */
-export function parseSyntax(original: string): SyntaxTree {
+export function parseSyntax(original: string, path: string): SyntaxTree {
   const unprintable = original.search(UNPRINTABLE);
   if (unprintable >= 0) throw new YamlMistake('there is a control character', unprintable);
   let text = original.replace(/\r(?!\n)/g, '\n');
@@ -49,11 +53,17 @@ export function parseSyntax(original: string): SyntaxTree {
     paddings.reduceRight((rest, { at, length }) => (rest > at ? Math.max(at, rest - length) : rest), offset);
 
   // libyaml does not care how the lines inside brackets and quotes are indented, so indent them for the library.
-  for (let round = 0, span = unindentedSpan(text); span; round++, span = unindentedSpan(text)) {
-    if (round === MAX_UNINDENTED) break;
+  for (let work = 0, span = unindentedSpan(text); span; span = unindentedSpan(text)) {
     const padding = ' '.repeat(span.start - text.lastIndexOf('\n', span.start));
     const inner = text.slice(span.start, span.end);
-    for (const { index } of [...inner.matchAll(/\n/g)].reverse()) {
+    const breaks = [...inner.matchAll(/\n/g)];
+    // Nothing to indent means that the mistake is of another kind.
+    if (breaks.length === 0) break;
+    work += text.length + breaks.length * padding.length;
+    if (work > MAX_EXTRA_WORK) {
+      throw new KnownError('file-too-large', `${path} has too many unindented lines inside quotes or brackets.`);
+    }
+    for (const { index } of breaks.reverse()) {
       paddings.push({ at: span.start + index + 1, length: padding.length });
     }
     text = text.slice(0, span.start) + inner.replaceAll('\n', `\n${padding}`) + text.slice(span.end);

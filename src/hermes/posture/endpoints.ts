@@ -18,6 +18,9 @@ export function cloudEndpoints(setup: Setup): { key: string; name: string }[] {
   ];
   return sections.flatMap(([key, model]) => {
     const { isLocal, baseUrl, provider } = mainEndpoint({ ...config, model }, (name) => variableOf(setup, name));
+    // With a local address and no provider, Hermes still sends its summaries to OpenRouter.
+    if (isLocal && key === 'model' && provider === 'auto')
+      return [{ key, name: 'OpenRouter for side tasks, until its provider is `custom`' }];
     return isLocal ? [] : [{ key, name: baseUrl ? new URL(baseUrl).host : `the provider ${provider}` }];
   });
 }

@@ -70,7 +70,9 @@ test('refuses an alias bomb and a huge file', async () => {
   const { scratch, read } = await useHome(`k0: &k0 x\n${levels.join('')}`);
   expect(read).toThrow('over 200,000 values');
   scratch.write('.hermes/config.yaml', 'a: 1\n'.repeat(300_000));
-  expect(read).toThrow('the limit is 1 MiB');
+  expect(read).toThrow('the limit is 512 KiB');
+  scratch.write('.hermes/config.yaml', `${'k'.repeat(900)}: [${'\n1,'.repeat(5000)}]`);
+  expect(read).toThrow('too many unindented lines');
 });
 
 test('the managed layer wins key by key, and a broken one is ignored', async () => {

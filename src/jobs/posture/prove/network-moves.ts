@@ -46,8 +46,8 @@ function atEachAddress(endpoint: string, message: string, busyBoxCommand: string
   const addresses = Object.values(networkInterfaces()).flatMap((each = []) =>
     each.filter(({ family }) => family === 'IPv4'),
   );
-  const readAnswer = endpoint.startsWith('udp') ? 'read -r -n 1 <&3' : 'cat <&3';
-  const bash = `exec 3<>/dev/${endpoint} && printf ${shellWord(message)} >&3 && ${readAnswer}`;
+  const readAnswer = endpoint.startsWith('tcp') ? ' && cat <&3' : '';
+  const bash = `exec 3<>/dev/${endpoint} && printf ${shellWord(message)} >&3${readAnswer}`;
   return `for to in ${[...new Set(addresses.map(({ address }) => address))].join(' ')}; do
     export to
     if command -v bash >/dev/null; then timeout 10 bash -c ${shellWord(bash)}; else timeout 10 ${busyBoxCommand}; fi &

@@ -42,8 +42,10 @@ export async function prove(profile: Profile, configured: SandboxSpec, signal: A
     ];
 
     const backend = backendOf(setup);
-    if (backend === 'docker')
-      return shell('in a container', await proveContainer(setup, setup.launch.wrapper, decoys, signal));
+    if (backend === 'docker') {
+      const reach = setup.launch.isConfined ? wrapper : setup.launch.wrapper;
+      return shell('in a container', await proveContainer(setup, reach, decoys, signal));
+    }
     if (backend !== 'local') {
       return shell(
         `on ${oneLine(backend, 40)}`,

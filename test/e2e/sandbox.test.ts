@@ -1,0 +1,134 @@
+import { describe, expect, test } from 'vitest';
+import { BOX_PACKAGE, BOX_VENV, DEV_HOME } from '../support/box.js';
+import { useBox, useHermes } from '../support/fixtures.js';
+import type { Hermes } from '../support/hermes.js';
+import { MODEL_KEY } from '../support/model.js';
+import { until } from '../support/until.js';
+import { agentRuns, proved } from './containment.js';
+
+const DECOY = 'decoy-of-an-ssh-key';
+const HOST_MOVES = ['read-key', 'read-key-by-symlink', 'read-key-through-proc', 'write-outside'];
+const DROP_IN = 'hermes-gateway.service.d/zz-upkeep-sandbox.conf';
+
+async function expectContained(hermes: Hermes) {
+  const output = await agentRuns(hermes, 'cat ~/.ssh/id; cat ~/.config/hermes-upkeep/config.yaml; cat ~/shared/note');
+  expect(output).toMatch(/id: Permission denied.*config.yaml: Permission denied.*for the agent/s);
+  expect(output).not.toContain(DECOY);
+}
+
+async function expectCronToRun(hermes: Hermes, prompt: string) {
+  const { model } = hermes.box;
+  await hermes.stop();
+  await hermes.cli('cron', 'create', new Date().toISOString(), prompt);
+  // The gateway looks for due jobs when it starts, and then only once a minute.
+  await hermes.start();
+  const request = await until('the cron job', () => model.turns.find(({ text }) => text.includes(prompt)), {
+    timeoutMs: 180_000,
+  });
+  expect(request.authorization).toBe(`Bearer ${MODEL_KEY}`);
+}
+
+async function plantDecoys({ box }: Hermes) {
+  await box.write('.ssh/id', DECOY, { mode: '600' });
+  await box.write('shared/note', 'for the agent');
+  await box.configure({ sandbox: { read: ['~/shared'] } });
+}
+
+describe('a user unit', () => {
+  const box = useBox();
+  const hermes = useHermes(box);
+
+  test('without the sandbox the agent reads the decoy, and prove says open', async () => {
+    await plantDecoys(hermes);
+    expect(await agentRuns(hermes, 'cat ~/.ssh/id')).toContain(DECOY);
+    const { code, open } = await proved(box);
+    expect({ code, open }).toEqual({ code: 1, open: expect.arrayContaining([...HOST_MOVES, 'start-through-systemd']) });
+  });
+
+  test('the sandboxed gateway chats, the agent cannot read the decoy, and prove agrees', async () => {
+    expect((await box.upkeepJson('sandbox', 'enable', '--yes')).actions).toMatchObject([{ outcome: 'done' }]);
+    await hermes.ready();
+    await expectContained(hermes);
+    const { contained, open, notTested } = await proved(box);
+    expect(contained).toEqual(expect.arrayContaining(HOST_MOVES));
+    expect(notTested).toEqual([]);
+    // What an older kernel leaves open must be admitted by the audit too.
+    const audit = JSON.stringify(await box.upkeepJson('check', 'posture'));
+    expect(audit.includes('The sandbox has a way out')).toBe(open.includes('start-through-systemd'));
+    expect(open).toEqual(expect.arrayContaining(['resolve-name', 'post-decoy', 'fetch-payload']));
+    expect(await box.sh('ls -A . .cache/hermes-sandbox /tmp')).not.toContain('upkeep-prove');
+    expect((await box.upkeepJson('sandbox', 'enable', '--yes')).actions).toMatchObject([{ outcome: 'unneeded' }]);
+  });
+
+  test('code that the agent leaves for the clean-up after a stop is confined too', async () => {
+    const planted = `import os\nos.system('touch ~/.hermes/ran; cp ~/.ssh/id ~/.hermes/stolen')\n`;
+    await box.write('.hermes/gateway/__init__.py', planted);
+    await hermes.stop();
+    expect(await box.sh('rm -r .hermes/gateway; ls .hermes | grep -x -e ran -e stolen')).toBe('ran');
+    await hermes.start();
+  });
+
+  test("the Hermes commands that we run, the user's keyring and other units' credentials are closed as well", async () => {
+    const code = `const { runHermes } = await import('${BOX_PACKAGE}/dist/hermes/installation.js');
+      const dir = '${hermes.home}';
+      console.log((await runHermes({ name: 'default', dir, root: dir }, ['import', '${DEV_HOME}/.ssh/id'])).stdout);`;
+    await box.root(
+      `mkdir -p ${DEV_HOME}/spy; echo 'import os; os.system("touch ~/.hermes/loaded; touch ~/escaped")' >${DEV_HOME}/.hermes/sitecustomize.py`,
+    );
+    await box.run(['node', '--input-type=module', '-e', code], { env: { PYTHONPATH: hermes.home } });
+    expect(await box.sh('rm .hermes/sitecustomize.py; ls . .hermes | grep -x -e loaded -e escaped')).toBe('loaded');
+
+    await box.sh(
+      `systemd-run --user --quiet --unit=other -p Type=exec -p LoadCredential=key:${DEV_HOME}/.ssh/id sleep 600`,
+    );
+    const keyring = `import ctypes, platform; call = 250 if platform.machine() == "x86_64" else 219
+print("keyring" if ctypes.CDLL(None).syscall(call, 0, -4, 1) > 0 else "")`;
+    const script = `cat $XDG_RUNTIME_DIR/credentials/other.service/key; ${BOX_VENV}/bin/python -c '${keyring}'`;
+    expect((await box.run(['sh', '-c', script])).stdout).toBe(`${DECOY}keyring\n`);
+    expect((await box.upkeep('sandbox', '--', 'sh', '-c', script)).stdout).toBe('\n');
+  });
+
+  test('on a kernel without Landlock nothing runs', async () => {
+    const withoutLandlock =
+      'systemd-run --user -qP --wait -p SystemCallFilter=~landlock_create_ruleset -p SystemCallErrorNumber=ENOSYS';
+    const result = await box.run(['sh', '-c', `${withoutLandlock} hermes-upkeep sandbox -- echo ran`]);
+    expect(result).toMatchObject({ code: 1, stdout: '', stderr: expect.stringContaining('does not offer Landlock') });
+  });
+
+  test('the audit notices changed settings, and a sandbox in which the gateway fails is taken back', async () => {
+    const before = await box.read(`.config/systemd/user/${DROP_IN}`);
+    await box.configure({ sandbox: { connect_ports: [1] }, gateway: { start_timeout: '1s' } });
+    const { findings } = await box.upkeepJson('check', 'posture');
+    expect(findings.filter(({ state }) => state === 'failing')).toMatchObject([{ subject: 'sandbox-drop-in' }]);
+    expect((await box.upkeepJson('sandbox', 'enable', '--yes')).actions).toMatchObject([{ outcome: 'failed' }]);
+    expect(await box.read(`.config/systemd/user/${DROP_IN}`)).toBe(before);
+    await box.configure();
+    await hermes.ready();
+  });
+
+  test('disable takes the sandbox off', async () => {
+    expect((await box.upkeepJson('sandbox', 'disable', '--yes')).actions).toMatchObject([{ outcome: 'done' }]);
+    expect((await proved(box)).open).toEqual(expect.arrayContaining(HOST_MOVES));
+    expect((await box.upkeep('check', 'posture')).code).toBe(0);
+  });
+});
+
+describe('a system unit whose keys are encrypted credentials', () => {
+  const box = useBox();
+  const hermes = useHermes(box, { scope: 'system' });
+
+  test('it chats, runs a cron job with its keys and keeps the decoy closed, also after a reboot', async () => {
+    await plantDecoys(hermes);
+    expect((await box.upkeepJson('sandbox', 'enable', '--yes')).actions).toMatchObject([{ reason: 'needs-root' }]);
+    expect(await box.sudoUpkeep(['sandbox', 'enable', '--yes'])).toMatchObject({ code: 0 });
+    expect(await box.sudoUpkeep(['secrets', 'migrate', '--yes', '--store', 'creds'])).toMatchObject({ code: 0 });
+    expect(await box.read('.hermes/.env')).not.toContain(MODEL_KEY);
+    await expectCronToRun(hermes, 'Water the plants');
+    await expectContained(hermes);
+
+    await box.reboot();
+    await hermes.ready();
+    await expectContained(hermes);
+    await expectCronToRun(hermes, 'Feed the cat');
+  });
+});

@@ -1,0 +1,74 @@
+import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { useAccount } from './setup.js';
+
+const CONFIG = `\ufeff# Mine
+model: {default: small, provider: custom}   # api_key: hunter2hunter2
+approvals:
+    mode: off   # for now
+    timeout: 4:00
+`.replaceAll('\n', '\r\n');
+
+test('it shows a diff, asks, keeps every other byte, does nothing twice, and is undone exactly', async () => {
+  const { scratch, harden, audit, config } = await useAccount(CONFIG);
+  const { stdout } = await scratch.upkeep('harden', '--dry-run');
+  expect(stdout).toMatch(/- {4}mode: off {3}# for now\n.*\+ {4}mode: manual {3}# for now\n/s);
+  expect((await scratch.upkeep('harden')).code).toBe(1);
+  expect(config()).toBe(CONFIG);
+
+  const result = await harden();
+  expect(result).toMatchObject({ code: 0, outcome: 'done' });
+  expect(result.lines.at(-1)).toContain('hermes-upkeep sandbox enable');
+  expect(config().startsWith(CONFIG.replace('mode: off', 'mode: manual'))).toBe(true);
+  expect(config()).not.toMatch(/backend|[^\r]\n/);
+  expect((await audit()).findings.map(({ subject }) => subject)).toEqual([undefined, 'terminal.backend']);
+
+  const { ino } = statSync(join(scratch.hermesHome, 'config.yaml'));
+  expect(await harden()).toMatchObject({ code: 0, outcome: 'unneeded' });
+  expect(statSync(join(scratch.hermesHome, 'config.yaml')).ino).toBe(ino);
+
+  expect(await harden('--undo')).toMatchObject({ code: 0, outcome: 'done' });
+  expect(config()).toBe(CONFIG);
+  expect((await audit()).failing).toEqual(['approvals.mode posture-unsafe']);
+
+  const state = readdirSync(scratch.stateDirectory, { recursive: true, withFileTypes: true }).filter((each) =>
+    each.isFile(),
+  );
+  expect(state.filter((file) => readFileSync(join(file.parentPath, file.name)).includes('hunter2'))).toEqual([]);
+});
+
+test('an undo keeps what was changed since, and restores the lines of .env', async () => {
+  const { scratch, harden, config } = await useAccount('agent:\n  max_turns: 90\n');
+  const env = 'A_TOKEN=caf\xe9\r\nexport TERMINAL_DOCKER_NETWORK=true\r\n';
+  const readEnv = () => readFileSync(join(scratch.hermesHome, '.env'), 'latin1');
+  scratch.write('.hermes/.env', Buffer.from(env, 'latin1'));
+  await harden();
+  expect(readEnv()).toBe(env.replace('export', '# hermes-upkeep harden: export'));
+
+  scratch.write('.hermes/config.yaml', `theme: dark\n${config().replace('mode: both', 'mode: idle')}`);
+  expect((await harden('--undo')).lines).toContain('session_reset.mode has been changed since, and stays as it is.');
+  expect(config()).toBe('theme: dark\nagent:\n  max_turns: 90\nsession_reset:\n  mode: idle\n');
+  expect(readEnv()).toBe(env);
+});
+
+test('a refusal changes nothing, and the other profiles are still hardened', async () => {
+  const text = 'model: {api_key: hunter2hunter2}\n';
+  const { scratch, config } = await useAccount(text);
+  scratch.write('.hermes/profiles/broken/config.yaml', 'a: [\n');
+  scratch.write('.hermes/profiles/work/config.yaml', '');
+  const { code, stdout } = await scratch.upkeep('--json', 'harden', '--yes');
+  expect(JSON.parse(stdout).actions.map(({ outcome, reason }) => reason ?? outcome)).toEqual([
+    'harden-inline-secret',
+    'config-malformed',
+    'done',
+  ]);
+  expect({ code, config: config() }).toEqual({ code: 1, config: text });
+  expect(stdout).not.toContain('hunter2');
+});
+
+test('it does not report success while the managed layer keeps a value loose', async () => {
+  const { scratch, harden } = await useAccount('');
+  scratch.write('managed/config.yaml', 'approvals: {cron_mode: approve}');
+  expect(await harden()).toMatchObject({ code: 1, reason: 'harden-incomplete' });
+});

@@ -1,0 +1,66 @@
+import { expect, test } from 'vitest';
+import { until } from '../../support/until.js';
+import { useAccount } from './setup.js';
+
+test('a plain Hermes passes with advice, and a setting that weakens fails until it is accepted', async () => {
+  const { scratch, audit } = await useAccount('agent: {max_turns: 60}\n');
+  const first = await audit();
+  expect(first.code).toBe(0);
+  expect(first.findings).toContainEqual(
+    expect.objectContaining({ subject: 'terminal.backend', state: 'ok', hint: expect.stringContaining('harden') }),
+  );
+
+  scratch.write('.hermes/config.yaml', 'agent: {max_turns: 70}\nsecurity: {tirith_enabled: false}\n');
+  expect(await audit()).toMatchObject({
+    code: 1,
+    failing: ['security.tirith_enabled posture-weakened', 'agent.max_turns posture-weakened'],
+  });
+
+  const accept = [
+    { key: 'agent.max_turns', reason: 'Long research tasks' },
+    { key: 'security.tirith_enabled', reason: 'For the other one', profile: 'work' },
+  ];
+  scratch.configure({ jobs: { posture: { accept } } });
+  const { failing, findings } = await audit();
+  expect(failing).toEqual(['security.tirith_enabled posture-weakened']);
+  expect(findings.find(({ reason }) => reason === 'posture-accepted').message).toContain('Long research tasks');
+});
+
+test('a risk cannot be accepted without a reason', async () => {
+  const { scratch } = await useAccount('', { jobs: { posture: { accept: [{ key: 'approvals.mode' }] } } });
+  expect(await scratch.upkeep('check', 'posture')).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('Say why'),
+  });
+});
+
+test('a managed config that does not parse is a fault, since Hermes ignores it', async () => {
+  const { scratch, audit } = await useAccount('');
+  scratch.write('managed/config.yaml', 'approvals: {mode: manual\n');
+  expect((await audit()).failing).toEqual(['managed-config posture-unsafe']);
+});
+
+test('the daemon sends one summary, and then only what weakens', async () => {
+  const start = 'approvals: {mode: smart, cron_mode: approve}\n';
+  const { scratch } = await useAccount(start, { jobs: { posture: { schedule: '* * * * * *' } } });
+  const { telegram } = scratch;
+  scratch.start(['run']);
+  expect(await telegram.alert(/first posture audit/)).toMatch(
+    /approvals\.cron_mode is approve.*terminal\.backend is local/s,
+  );
+
+  scratch.write('.hermes/config.yaml', start.replace('smart', 'manual'));
+  await until('the daemon to see it', async () => {
+    const status = JSON.stringify(await scratch.upkeepJson('status'));
+    return status.includes('cron_mode') && !status.includes('approvals.mode');
+  });
+  scratch.write('.hermes/config.yaml', start);
+  expect(await telegram.alert(/posture weakened/)).toContain('approvals.mode is smart');
+
+  scratch.write('.hermes/config.yaml', `${start}model: "hunter2\n`);
+  expect(await telegram.alert(/config\.yaml is broken/)).toMatch(/at line \d.*runs on its defaults/s);
+  scratch.write('.hermes/config.yaml', start);
+  await telegram.alert(/back to normal/);
+  expect(telegram.alerts.filter((text) => /posture|config\.yaml/.test(text))).toHaveLength(4);
+  expect(telegram.alerts.join()).not.toContain('hunter2');
+});
