@@ -1,10 +1,7 @@
 import type { ScanCursor } from '../../hermes/approvals/scan.js';
-import { configPath, readConfigFile, valueAt } from '../../hermes/config/read.js';
 import { stateDbPath } from '../../hermes/home.js';
 import { stampStore } from '../../hermes/store/stamp.js';
-import { findSecretsIn } from '../../secrets/detect.js';
-import { keysFingerprint } from '../../secrets/lookup.js';
-import { rememberSecret } from '../../secrets/redact.js';
+import { rememberKeysOf } from '../../secrets/known-keys.js';
 import { inChild } from '../../system/child.js';
 import { DAY } from '../../system/duration.js';
 import type { LookContext } from '../job.js';
@@ -30,7 +27,7 @@ export async function collectRefusals(context: Context): Promise<void> {
   const { scanRefusals } = inChild<typeof import('../../hermes/approvals/scan.js')>(SCAN, { signal });
   const { refusals, cursor } = await scanRefusals(path, last?.cursor, keptSince(context));
   if (refusals.length > 0) {
-    await rememberKeys(context);
+    await rememberKeysOf(profile, context.stateDir);
     saveRecords(context, addRefusals(profile.name, loadRecords(context), refusals));
   }
   memory.set('scan', { stamp, cursor });
@@ -43,13 +40,6 @@ export function loadRecords(context: Context): RefusalRecord[] {
 
 export function saveRecords({ memory }: Context, records: RefusalRecord[]): void {
   memory.set('refusals', records.length > 0 ? records : undefined);
-}
-
-/** A command can hold one of the profile's keys with no label beside it. `redact` knows each key that has been read. */
-async function rememberKeys({ profile, stateDir }: Context): Promise<void> {
-  await keysFingerprint(profile, stateDir);
-  const config = readConfigFile(configPath(profile));
-  for (const { path } of findSecretsIn(config)) rememberSecret(String(valueAt(config, path)));
 }
 
 function keptSince({ settings }: Context): number {
