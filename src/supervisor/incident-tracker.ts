@@ -1,9 +1,9 @@
-import type { Profile } from '../hermes/home.js';
 import type { Job, Observation } from '../jobs/job.js';
 import { alertText } from '../report/alert-text.js';
 import type { Priority } from '../report/event.js';
 import { redact } from '../secrets/redact.js';
 import { formatDuration, HOUR, MINUTE } from '../system/duration.js';
+import { type Group, groupByIncident, idOf } from './incident-groups.js';
 import {
   addEvent,
   countRecurrences,
@@ -20,13 +20,6 @@ import type { Supervisor } from './supervisor.js';
 export interface Active {
   incident: Incident;
   observations: Observation[];
-}
-
-/** Findings that share an incident key. The first is the gravest. */
-interface Group {
-  profile: string;
-  key: string;
-  observations: [Observation, ...Observation[]];
 }
 
 interface Suspicion {
@@ -177,25 +170,6 @@ export class IncidentTracker {
 
 export function isFlapping({ ledger }: Supervisor, incident: Incident): boolean {
   return incident.tone === null && countRecurrences(ledger, incident, incident.openedAt - FLAP_WINDOW_MS) >= FLAP_COUNT;
-}
-
-function groupByIncident(observations: Observation[], profileName: Profile['name']): Map<string, Group> {
-  const groups = new Map<string, Group>();
-  const failing = observations.filter(({ state }) => state === 'failing');
-  const unknown = observations.filter(({ state, tone }) => state === 'unknown' && tone !== 'silent');
-  const news = observations.filter(({ state, tone }) => state === 'ok' && tone === 'notice');
-  for (const observation of [...failing, ...unknown, ...news]) {
-    const { profile = profileName, reason, subject = '' } = observation;
-    const key = redact(observation.incident ?? `${reason} ${subject}`);
-    const group = groups.get(idOf({ profile, key }));
-    if (group) group.observations.push(observation);
-    else groups.set(idOf({ profile, key }), { profile, key, observations: [observation] });
-  }
-  return groups;
-}
-
-function idOf({ profile, key }: Pick<Group, 'profile' | 'key'>): string {
-  return `${profile} ${key}`;
 }
 
 function factsOf({ state, reason, title, tone }: Observation): Pick<Incident, 'state' | 'reason' | 'title' | 'tone'> {

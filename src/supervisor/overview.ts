@@ -1,8 +1,10 @@
 import { DEFAULT_PROFILE, stateDbPath } from '../hermes/home.js';
 import { lastGoodBackup, listBackups } from '../jobs/backup/catalog.js';
-import type { Finding, State } from '../jobs/job.js';
+import type { Finding } from '../jobs/job.js';
+import type { ParkedItem } from '../jobs/retries/parked.js';
 import type { JobOverview, Overview } from '../report/overview.js';
 import { DAY, HOUR } from '../system/duration.js';
+import { groupBy } from '../system/group.js';
 import { locksOn } from '../system/proc.js';
 import { readDeliveryState } from './delivery-state.js';
 import { budgetsInUse } from './ledger/actions.js';
@@ -25,10 +27,7 @@ export function takeOverview(ledger: Ledger, places: Places): Overview {
   const [daemonLock] = locksOn(lockPath(places, 'daemon'));
   const pause = currentPause(ledger);
   const backups = listBackups(places.stateDir);
-  const parked =
-    memoryOf(ledger, 'retries', DEFAULT_PROFILE).get<(Omit<Overview['parked'][number], 'since'> & { since: number })[]>(
-      'parked',
-    ) ?? [];
+  const parked = memoryOf(ledger, 'retries', DEFAULT_PROFILE).get<ParkedItem[]>('parked') ?? [];
   const states = findings.map(({ state }) => state);
   const verdict = verdictOf(findings, pause);
   return {
@@ -62,12 +61,8 @@ function jobOverviews(ledger: Ledger, findings: Finding[], incidents: Incident[]
   const runs = listRuns(ledger);
   const watched = new Set(watchedHours(ledger));
   const firstHour = Math.floor(Date.now() / HOUR) - 23;
-  const pairs = new Map<string, { job: string; profile: string; states: Set<State> }>();
-  for (const { job, profile, state } of findings) {
-    const pair = pairs.get(`${profile} ${job}`) ?? { job, profile, states: new Set() };
-    pairs.set(`${profile} ${job}`, { ...pair, states: pair.states.add(state) });
-  }
-  return [...pairs.values()].map(({ job, profile, states }) => {
+  return [...groupBy(findings, ({ job, profile }) => `${job} ${profile}`).values()].map((group) => {
+    const [{ job, profile }] = group;
     const own = incidents.filter((incident) => incident.job === job && incident.profile === profile);
     const hours = Array.from({ length: 24 }, (_, index) => {
       const hour = firstHour + index;
@@ -81,7 +76,7 @@ function jobOverviews(ledger: Ledger, findings: Finding[], incidents: Incident[]
       lastRunAt: run?.lastAt ? iso(run.lastAt) : undefined,
       nextRunAt: run && isWatching ? iso(run.nextAt) : undefined,
     };
-    return { job, profile, state: worstState([...states]), hours, ...times };
+    return { job, profile, state: worstState(group.map(({ state }) => state)), hours, ...times };
   });
 }
 

@@ -1,8 +1,8 @@
-import { createHash } from 'node:crypto';
 import { existsSync, realpathSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { DEFAULT_PROFILE, listProfiles, type Profile, profileOfHome } from '../hermes/home.js';
+import { digestOf } from '../system/digest.js';
 import { UsageError } from '../system/errors.js';
 import { makePrivateDir, readText, writeAtomically } from '../system/files.js';
 import { becomeAccount, findAccount, isRoot } from '../system/privilege.js';
@@ -66,7 +66,7 @@ function stateDirFor(root: string, base: string): string {
   const owner = readText(claim)?.slice(0, -1);
   if (owner === undefined && existsSync(root)) writeAtomically(claim, `${root}\n`);
   const isFirst = owner === undefined || owner === root;
-  const dir = isFirst ? base : join(base, 'homes', createHash('sha256').update(root).digest('hex').slice(0, 12));
+  const dir = isFirst ? base : join(base, 'homes', digestOf(root));
   makePrivateDir(join(dir, 'locks'));
   return dir;
 }

@@ -94,7 +94,7 @@ export class Runner {
     if (!last?.endedAt || !last.outcome || last.outcome === 'done' || last.endedAt > Date.now()) return true;
     if (last.reason === 'budget-spent') return !spentBudget(ledger, profile, remedy);
     // A kill says nothing against the remedy, and the budget bounds a run of them.
-    if (last.reason === 'interrupted') return true;
+    if (last.reason?.endsWith('interrupted')) return true;
     const streak = [...tries.map(({ outcome }) => outcome), 'done'].indexOf('done');
     const firstWait = Math.max(FIRST_RETRY_MS[last.outcome], 2 * (last.endedAt - last.startedAt));
     return Date.now() - last.endedAt >= Math.min(LONGEST_RETRY_MS, firstWait * 2 ** (streak - 1));
