@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { KnownError } from '../../system/errors.js';
+import { textIn, timeIn } from '../../system/fields.js';
 import { readJson } from '../../system/files.js';
 import { locksOn, type ProcessInfo, processInfo } from '../../system/proc.js';
 import { isRecord } from '../../system/text.js';
@@ -52,7 +53,7 @@ export function readGatewayState(host: Profile): GatewayState | undefined {
     state: textIn(record.gateway_state) ?? '',
     exitReason: textIn(record.exit_reason),
     activeAgents: numberIn(record.active_agents) ?? 0,
-    updatedAt: timeIn(record.updated_at),
+    updatedAt: timeIn(record.updated_at) ?? 0,
     platforms: platforms.flatMap(([name, entry]) => (isRecord(entry) ? [platformState(name, entry)] : [])),
     servedProfiles: Array.isArray(record.served_profiles) ? record.served_profiles.map(String) : [],
   };
@@ -75,19 +76,11 @@ function platformState(name: string, entry: Record<string, unknown>): PlatformSt
     state: textIn(entry.state) ?? '',
     errorCode: textIn(entry.error_code),
     errorMessage: textIn(entry.error_message),
-    updatedAt: timeIn(entry.updated_at),
+    updatedAt: timeIn(entry.updated_at) ?? 0,
     writerPid: numberIn(entry.writer_pid),
   };
 }
 
-function textIn(value: unknown): string | undefined {
-  return typeof value === 'string' ? value : undefined;
-}
-
 function numberIn(value: unknown): number | undefined {
   return typeof value === 'number' ? value : undefined;
-}
-
-function timeIn(value: unknown): number {
-  return Date.parse(textIn(value) ?? '') || 0;
 }

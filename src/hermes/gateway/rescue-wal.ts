@@ -39,7 +39,7 @@ export async function rescueDeletedWal(profile: Profile, stateDir: string): Prom
     syncToDisk(join(stateDir, 'rescued'));
     return folder;
   } catch (error) {
-    rmSync(draft, { recursive: true, force: true });
+    if (existsSync(draft)) rmSync(draft, { recursive: true });
     throw new Refusal(
       'wal-not-rescued',
       `The gateway writes to a deleted WAL, and that could not be saved: ${messageOf(error)}`,

@@ -2,6 +2,7 @@ import { isIPv6 } from 'node:net';
 import { SECOND } from '../../system/duration.js';
 import { KnownError } from '../../system/errors.js';
 import { httpRequest } from '../../system/http.js';
+import { isLoopback } from '../../system/loopback.js';
 import { environment } from '../../system/proc.js';
 import { expandReferences, readHermesConfig, valueAt } from '../config/read.js';
 import { readEnv } from '../dotenv.js';
@@ -18,8 +19,6 @@ export interface ApiServer {
 
 const DEFAULT_PORT = 8642;
 const TIMEOUT_MS = 20 * SECOND;
-/** The key goes to this machine alone, whatever the config says. */
-const LOOPBACK = /^(127(\.\d{1,3}){3}|::1|localhost)$/;
 const ANY_ADDRESS: Record<string, string> = { '0.0.0.0': '127.0.0.1', '::': '::1' };
 
 /**
@@ -40,7 +39,8 @@ export function findApiServer(host: Profile, live: LiveGateway): ApiServer | und
   };
   const bound = variable('API_SERVER_HOST') || extra('host') || '127.0.0.1';
   const address = Object.hasOwn(ANY_ADDRESS, bound) ? String(ANY_ADDRESS[bound]) : bound;
-  if (!LOOPBACK.test(address)) return undefined;
+  // The key goes to this machine alone, whatever the config says.
+  if (!isLoopback(address)) return undefined;
   const port = Number(variable('API_SERVER_PORT') || extra('port')) || DEFAULT_PORT;
   return { url: `http://${isIPv6(address) ? `[${address}]` : address}:${port}`, configuredKey: extra('key') };
 }

@@ -2,6 +2,7 @@ import { existsSync, realpathSync } from 'node:fs';
 import { join } from 'node:path';
 import { stampOf } from '../../system/files.js';
 import { type Profile, stateDbPath } from '../home.js';
+import { stampStore } from '../store/stamp.js';
 
 /** Where one profile's chats are kept. Plain data, for the child that reads them. */
 export interface ChatPlace {
@@ -25,5 +26,5 @@ export function chatPlace(profile: Profile, host: Profile): ChatPlace | undefine
 }
 
 export function stampOfPlace({ prefix, scope, stores }: ChatPlace): string {
-  return `${prefix} ${stampOf(join(scope, 'sessions.json'), ...stores.flatMap((path) => [path, `${path}-wal`]))}`;
+  return JSON.stringify([prefix, stampOf(join(scope, 'sessions.json')), stores.map(stampStore)]);
 }

@@ -1,4 +1,5 @@
 import { codeOf, KnownError, messageOf } from '../../system/errors.js';
+import { groupBy } from '../../system/group.js';
 import { type Connection, classifyError, openReadOnly } from '../store/open.js';
 import type { Chat, CurrentSession, Fate } from './chat.js';
 import type { ChatPlace } from './place.js';
@@ -129,10 +130,4 @@ function boundKeys(db: Connection): string[] {
 
 function peerId({ platform, chatId, userId, threadId }: Peer): string {
   return JSON.stringify([platform, chatId, userId, threadId]);
-}
-
-function groupBy(rows: SessionRow[], idOf: (row: SessionRow) => string): Map<string, SessionRow[]> {
-  const groups = new Map<string, SessionRow[]>();
-  for (const row of rows) groups.get(idOf(row))?.push(row) ?? groups.set(idOf(row), [row]);
-  return groups;
 }

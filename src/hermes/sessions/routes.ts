@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { textIn, timeIn } from '../../system/fields.js';
 import { MIB, readJson } from '../../system/files.js';
 import { isRecord } from '../../system/text.js';
 import type { Connection } from '../store/open.js';
@@ -61,9 +62,9 @@ function routeOf(entry: Record<string, unknown>): Route {
     chatId: String(origin.chat_id ?? ''),
     userId: String(origin.user_id ?? ''),
     threadId: String(origin.thread_id ?? ''),
-    name: typeof name === 'string' ? name : undefined,
+    name: textIn(name),
     // Hermes writes local time, which is how a date without an offset is read.
-    createdAt: Date.parse(String(entry.created_at)) || 0,
+    createdAt: timeIn(entry.created_at) ?? 0,
     isExpired: Boolean(entry.suspended || entry.expiry_finalized),
     hasTurn: Boolean(entry.active_turn_token),
   };

@@ -71,16 +71,19 @@ function bySystemd(examination: Examination, unit: UnitStatus, traces: Traces): 
 
 /** Without systemd there are only Hermes's files, and it removes its pid file on every orderly exit. */
 function byTraces(examination: Examination, traces: Traces, control: GatewayControl | undefined): Verdict {
-  const { host, settings } = examination;
-  const state = readGatewayState(host)?.state;
+  const { host, settings, logs } = examination;
+  const { state, exitReason: reason } = readGatewayState(host) ?? {};
   if (!control && !isInOutage(examination) && Date.now() - traces.writtenAt > ABANDONED_AFTER_MS) return STOPPED;
   if (state === 'startup_failed') return fatalConfig(examination);
   // A shutdown of the machine looks like a plain kill, and leaves the state at `running`.
   const endedWithMachine = state !== 'stopped' && traces.writtenAt < Date.now() - uptime() * SECOND;
-  if (!traces.leftPidFile && !endedWithMachine) return STOPPED;
+  // Hermes's own commands clear a stale pid file away, but the log still shows that nobody asked for the end.
+  const last = logs.runs.at(-1);
+  const endedUnasked = last?.wasUp && !last.wasAsked && (state !== 'stopped' || reason !== undefined);
+  if (!traces.leftPidFile && !endedUnasked && !endedWithMachine) return STOPPED;
 
   noteOutage(examination, 0);
-  const how = endedWithMachine ? 'nothing started it after the machine did' : 'it did not shut down in order';
+  const how = endedWithMachine ? 'nothing started it after the machine did' : 'it ended without being asked to';
   return (
     crashLoop(examination, exitReason(examination)) ??
     failing('down', `The gateway is down: ${how}. ${exitReason(examination)}`.trim(), {

@@ -1,4 +1,5 @@
 import { constants } from 'node:os';
+import { parseDuration } from '../../system/duration.js';
 import { showUnit, type Unit } from '../../system/systemctl.js';
 import { shellWord } from '../../system/text.js';
 
@@ -23,10 +24,14 @@ const PROPERTIES = [
   'Result',
   'Restart',
   'NRestarts',
+  'StartLimitBurst',
+  'StartLimitIntervalUSec',
   'Job',
   'UnitFileState',
   'ExecMainCode',
   'ExecMainStatus',
+  'ExecMainStartTimestampMonotonic',
+  'ExecMainExitTimestampMonotonic',
   'InactiveExitTimestampMonotonic',
   'StateChangeTimestampMonotonic',
 ] as const;
@@ -59,7 +64,7 @@ function phaseOf(shown: Shown): UnitStatus['phase'] {
   if (ActiveState === 'deactivating') return 'stopping';
   if (ActiveState !== 'inactive' && ActiveState !== 'failed') return 'starting';
   if (shown.Job) return 'never-started';
-  if (Result === 'start-limit-hit') return 'gave-up';
+  if (hasHitStartLimit(shown)) return 'gave-up';
   // systemd forgets all about a stopped unit that is not enabled.
   if (shown.InactiveExitTimestampMonotonic === '0') {
     return shown.UnitFileState === 'enabled' ? 'never-started' : 'stopped';
@@ -67,4 +72,14 @@ function phaseOf(shown: Shown): UnitStatus['phase'] {
   // A timeout at this point is that of a stop, which ends in SIGKILL.
   const wouldRestart = Restart === 'always' || Restart === 'on-failure';
   return wouldRestart || Result === 'timeout' || Result === 'success' ? 'stopped' : 'ended';
+}
+
+/** `Result` keeps the first failure, so a unit that systemd gave up on mostly looks like one that was stopped. */
+function hasHitStartLimit(shown: Shown): boolean {
+  if (shown.Result === 'start-limit-hit') return true;
+  const livedMs = (Number(shown.ExecMainExitTimestampMonotonic) - Number(shown.ExecMainStartTimestampMonotonic)) / 1e3;
+  const intervalMs = parseDuration(shown.StartLimitIntervalUSec) ?? 0;
+  return (
+    shown.ActiveState === 'failed' && Number(shown.NRestarts) >= Number(shown.StartLimitBurst) && livedMs < intervalMs
+  );
 }

@@ -1,8 +1,7 @@
-import { existsSync } from 'node:fs';
 import { type Profile, stateDbPath } from '../../hermes/home.js';
+import { stampStore } from '../../hermes/store/stamp.js';
 import { inChild } from '../../system/child.js';
 import { formatTime, HOUR } from '../../system/duration.js';
-import { stampOf } from '../../system/files.js';
 import { formatCount } from '../../system/text.js';
 import type { LookContext, Observation } from '../job.js';
 import type { HostReason, HostSettings } from './job.js';
@@ -10,7 +9,7 @@ import type { HostReason, HostSettings } from './job.js';
 type Counter = typeof import('../../hermes/sessions/count.js');
 
 interface Tally {
-  stamp: string;
+  stamp?: string;
   count: number;
   fall?: { from: number; to: number; at: number };
 }
@@ -44,8 +43,8 @@ export async function fallenCounts(
 async function recount({ profiles, memory, settings, signal }: LookContext<HostSettings>): Promise<void> {
   const changed = profiles
     .map((profile) => ({ key: keyOf(profile), path: stateDbPath(profile) }))
-    .map(({ key, path }) => ({ key, path, stamp: stampOf(path, `${path}-wal`), before: memory.get<Tally>(key) }))
-    .filter(({ path, stamp, before }) => (before ? before.stamp !== stamp : existsSync(path)));
+    .map(({ key, path }) => ({ key, path, stamp: stampStore(path)?.content, before: memory.get<Tally>(key) }))
+    .filter(({ stamp, before }) => before?.stamp !== stamp);
   if (changed.length === 0) return;
   const counts = await inChild<Counter>(COUNTER, { signal }).countMessages(changed.map(({ path }) => path));
   for (const [index, { key, stamp, before }] of changed.entries()) {

@@ -4,6 +4,7 @@ import type { Chat } from '../../hermes/sessions/chat.js';
 import { chatPlace, stampOfPlace } from '../../hermes/sessions/place.js';
 import { redact } from '../../secrets/redact.js';
 import { type Child, openChild } from '../../system/child.js';
+import { groupBy } from '../../system/group.js';
 import { oneLine } from '../../system/text.js';
 import type { LookContext } from '../job.js';
 import type { SessionsSettings } from './job.js';
@@ -78,6 +79,5 @@ export function listLabels(chats: Chat[]): string {
 
 /** Grouped by the gateway that serves them. */
 export function byHost<Each extends OwnedChat>(chats: Each[]): [Profile, Each[]][] {
-  const hosts = new Map(chats.map(({ host }) => [host.name, host]));
-  return [...hosts.values()].map((host) => [host, chats.filter((chat) => chat.host.name === host.name)]);
+  return [...groupBy(chats, ({ host }) => host.name).values()].map((group) => [group[0].host, group]);
 }

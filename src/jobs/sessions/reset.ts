@@ -1,6 +1,6 @@
 import { whatKeepsBusy } from '../../hermes/gateway/busy.js';
 import { gatewayProcess } from '../../hermes/gateway/process.js';
-import type { Profile } from '../../hermes/home.js';
+import { DEFAULT_PROFILE, type Profile } from '../../hermes/home.js';
 import { chatsWithBackgroundWork } from '../../hermes/sessions/activity.js';
 import type { SessionRef } from '../../hermes/sessions/chat.js';
 import { inChild, type Remote } from '../../system/child.js';
@@ -51,7 +51,7 @@ export async function resetRemedy(
   const stop = `Stop the gateway${killed > 0 ? `, which kills ${counted(killed, 'background command')}` : ''}`;
   return {
     action: 'reset',
-    target: `${host.name}${isLive ? ' (live)' : ''}`,
+    target: `${isLive ? 'live ' : ''}chats${host.name === DEFAULT_PROFILE ? '' : ` of ${host.name}`}`,
     budget: { max: isLive ? LIVE_RESETS_A_DAY : context.settings.max_resets, windowMs: DAY },
     plan: needsStop ? ['Let running turns finish', stop, end, 'Start the gateway again'] : [end],
     apply: (action: Context): Promise<ActionResult> => reset(action, host, chats, options, isLive),

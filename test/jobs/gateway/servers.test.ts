@@ -1,0 +1,138 @@
+import { describe, expect, test } from 'vitest';
+import { FakeServer } from '../../support/fake-server.js';
+import { useServer } from '../../support/fixtures.js';
+import { logLine } from '../../support/gateway-files.js';
+import { FakeModel, MODEL_KEY } from '../../support/model.js';
+import { HERMES_BOT_TOKEN } from '../../support/telegram.js';
+import { refusals } from '../../support/telegram-errors.js';
+import { DRAINED_RESTART, useGateway } from './setup.js';
+
+const networkError = (error: string) =>
+  `[Telegram] Telegram network error (attempt 1/10), reconnecting in 5s. Error: ${error}`;
+const CONFLICT =
+  "[Telegram] Telegram polling conflict (1/5) — previous session still held open on Telegram's servers. Waiting 20s for it to expire. Error: Conflict";
+
+async function useBot(settings = {}, entry = {}, env = '') {
+  const gateway = await useGateway({ deaf_after: '15s', ...settings });
+  const { scratch, pid } = gateway;
+  scratch.write('.hermes/config.yaml', `platforms: {telegram: {extra: {base_url: "${scratch.telegram.url}/bot"}}}`);
+  scratch.write('.hermes/.env', `TELEGRAM_BOT_TOKEN=${HERMES_BOT_TOKEN}\n${env}`);
+  gateway.setState({ platforms: { telegram: { state: 'connected', writer_pid: pid, ...entry } } });
+  /** Logs failed polls that are ten seconds apart. */
+  const failPolls = (count: number, text: string) => {
+    for (let index = 1; index <= count; index++) logLine(scratch, 'errors', text, Date.now() + index * 10_000);
+  };
+  return { ...gateway, telegram: scratch.telegram, failPolls };
+}
+
+describe('Telegram', () => {
+  test('is asked for its count of updates and nothing else, and not at every look', async () => {
+    const { telegram, verdict } = await useBot();
+    expect([await verdict(), await verdict()]).toEqual(['ok running', 'ok running']);
+    expect(telegram.calls.map(({ method }) => method)).toEqual(['getWebhookInfo']);
+  });
+
+  test.each([
+    ['an earlier gateway used it', { writer_pid: 1 }, ''],
+    ['the operator paused it', { state: 'paused' }, ''],
+    ['Hermes goes through a proxy', {}, 'TELEGRAM_PROXY=socks5://127.0.0.1:9'],
+  ])('is not asked where %s', async (_, entry, env) => {
+    const { telegram, verdict } = await useBot({}, entry, env);
+    expect([await verdict(), telegram.calls]).toEqual(['ok running', []]);
+  });
+
+  test('updates that stay unfetched show at the first look, and bring a restart once they have waited', async () => {
+    const { telegram, job, verdict } = await useBot({ deaf_after: '1h' });
+    telegram.say('hello?');
+    expect(await verdict()).toBe('failing deaf (early)');
+    expect(await verdict({ settings: { ...job.context.settings, deaf_after: 1 } })).toBe(
+      `failing deaf: ${DRAINED_RESTART}`,
+    );
+  });
+
+  test.each([
+    [1, 'Timed out', 'ok running'],
+    [2, 'Timed out', 'failing deaf (early)'],
+    [3, 'Timed out', `failing deaf: ${DRAINED_RESTART}`],
+    [3, 'Bad Gateway', 'failing deaf'],
+  ])('%i polls that fail with "%s" are "%s"', async (count, error, expected) => {
+    const { failPolls, verdict } = await useBot();
+    failPolls(count, networkError(error));
+    expect(await verdict()).toBe(expected);
+  });
+
+  test('failing polls bring no restart while we cannot reach Telegram either', async () => {
+    const { telegram, failPolls, verdict } = await useBot();
+    telegram.fail('*', refusals.badGateway);
+    failPolls(3, networkError('Timed out'));
+    expect(await verdict()).toBe('failing deaf');
+  });
+
+  test('a message that arrives ends the deafness, and so does a retry that fails no more', async () => {
+    const heard = await useBot();
+    heard.failPolls(3, networkError('Timed out'));
+    logLine(heard.scratch, 'gateway', "inbound message: platform=telegram user=Owner msg='hi'", Date.now() + 40_000);
+    expect(await heard.verdict()).toBe('ok running');
+
+    const { job, failPolls, verdict } = await useBot();
+    failPolls(3, networkError('Timed out'));
+    expect(await verdict()).toMatch('deaf');
+    job.advanceClock(90_000);
+    expect(await verdict()).toBe('ok running');
+  });
+
+  test('a second poller is named, from the log or the state file, and gets no restart', async () => {
+    const { failPolls, verdict } = await useBot();
+    failPolls(3, CONFLICT);
+    expect(await verdict()).toBe('failing second-poller');
+    const fatal = await useBot({}, { state: 'fatal', error_code: 'telegram_polling_conflict' });
+    expect(await fatal.verdict()).toBe('failing second-poller');
+  });
+
+  test('an error that quotes the token is shown without it', async () => {
+    const { look } = await useBot(
+      {},
+      { state: 'retrying', error_message: `The token \`${HERMES_BOT_TOKEN}\` was rejected` },
+    );
+    const [{ reason, message }] = await look();
+    expect([reason, message]).toEqual(['deaf', expect.stringContaining('The token `[redacted]` was rejected')]);
+  });
+});
+
+test('another platform that is down is an incident of its own', async () => {
+  const { pid, setState, look } = await useGateway();
+  setState({
+    platforms: { discord: { state: 'fatal', writer_pid: pid }, slack: { state: 'fatal', updated_at: '2026-01-01' } },
+  });
+  expect(await look()).toMatchObject([{ reason: 'running' }, { reason: 'platform-down', subject: 'discord' }]);
+});
+
+describe('the model server', () => {
+  async function useModelAt(url: string) {
+    const gateway = await useGateway({ probe_every: '0s' });
+    gateway.scratch.write(
+      '.hermes/config.yaml',
+      `model: {provider: custom, base_url: "${url}/v1", api_key: ${MODEL_KEY}}`,
+    );
+    return gateway;
+  }
+
+  test('is probed at its address with no key, and its outage brings no restart', async () => {
+    const model = await useServer(new FakeModel());
+    const { look } = await useModelAt(model.url);
+    expect(await look()).toHaveLength(1);
+    expect(model.requests).toMatchObject([{ method: 'GET', path: '/v1', authorization: undefined }]);
+    await model.close();
+    const [gateway, outage] = await look();
+    expect([gateway.state, outage.reason, outage.remedy]).toEqual(['ok', 'model-unreachable', undefined]);
+  });
+
+  test('that never answers is given up on', async () => {
+    const mute = await useServer(
+      new (class extends FakeServer {
+        protected async handle() {}
+      })(),
+    );
+    expect((await (await useModelAt(mute.url)).look())[1].message).toMatch(/no answer in 5 s/);
+  });
+});

@@ -1,0 +1,26 @@
+import { gatewayJob } from '#src/jobs/gateway/job.js';
+import { sharedSettings } from '#src/jobs/settings.js';
+import { useScratch } from '../../support/fixtures.js';
+import { idleProcess, writeGatewayFiles } from '../../support/gateway-files.js';
+import { InProcessJob } from '../../support/in-process-job.js';
+
+export const MINUTE = 60_000;
+
+/** A gateway past its warm-up, and the job that looks at it. */
+export async function useGateway(settings: object = {}) {
+  const scratch = await useScratch();
+  const { pid, kill } = await idleProcess(scratch);
+  const job = new InProcessJob(scratch, gatewayJob, { warm_up: '0s', ...settings });
+  const shared = sharedSettings.parse({ gateway: { stop_command: 'false', start_command: 'false' } });
+  const setState = (state: object = {}) => writeGatewayFiles(scratch, pid, state);
+  setState();
+  const look = (overrides = {}) => job.look({ shared, ...overrides });
+  /** The first finding as `STATE REASON`, then ` (early)` if it is not acted on yet, or what its remedy does first. */
+  const verdict = async (overrides = {}) => {
+    const [{ state, reason, remedy, confirmations }] = await look(overrides);
+    return `${state} ${reason}${confirmations === Infinity ? ' (early)' : ''}${remedy ? `: ${remedy.plan[0]}` : ''}`;
+  };
+  return { scratch, pid, kill, job, shared, setState, look, verdict };
+}
+
+export const DRAINED_RESTART = 'Let running turns finish';
