@@ -5,6 +5,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parseDotenv } from '#src/hermes/dotenv-syntax.js';
 import { profileAt } from '#src/hermes/home.js';
+import { JOBS } from '#src/jobs/list.js';
 import { findImportable } from '#src/secrets/import.js';
 import { findPlaintext } from '#src/secrets/migration/plaintext.js';
 import { useScratch } from '../support/fixtures.js';
@@ -51,7 +52,9 @@ const home = fc.record({
 
 test('whatever state the files are in, no key reaches an error, the output, the log, an alert or our state', async () => {
   const homes = fc.sample(home, { seed: 3, numRuns: 40 });
-  const scratch = await useScratch({ jobs: { secrets: { schedule: '* * * * * *' } } });
+  const scratch = await useScratch({
+    jobs: Object.fromEntries(JOBS.map(({ name }) => [name, { enabled: name === 'secrets' }])),
+  });
   const said: string[] = [];
   for (const [index, { env, config, auth }] of homes.entries()) {
     const text = env.map((line) => line.text).join('');

@@ -13,7 +13,7 @@ import { environment } from '../../system/proc.js';
 import { oneLine, shellWord } from '../../system/text.js';
 import type { LookContext } from '../job.js';
 import type { SecretsObservation } from './job.js';
-import { lookForStrays } from './strays.js';
+import { knownStrays, searchForStrays } from './strays.js';
 
 type Scanned = Record<string, { stamp: string; finds: Find[]; error?: string }>;
 
@@ -32,6 +32,7 @@ export async function lookForPlaintext(
   manifest: Manifest | undefined,
 ): Promise<SecretsObservation[]> {
   const found: SecretsObservation[] = [];
+  if (context.pass === 'deep') await searchForStrays(context, manifest);
   for (const profile of context.profiles) {
     const last = context.memory.get<Scanned>(`files:${profile.name}`) ?? {};
     const scanned: Scanned = {};
@@ -45,8 +46,7 @@ export async function lookForPlaintext(
       own.push(...describeFile(file, stats.mode, result));
     }
     context.memory.set(`files:${profile.name}`, scanned);
-    const known = Object.keys(scanned).filter((path) => scanned[path]?.finds.length);
-    own.push(...inEnvironment(profile), ...(await lookForStrays(context, profile, manifest, known)));
+    own.push(...inEnvironment(profile), ...knownStrays(context.memory, profile));
     found.push(
       ...own.map((each) => ({ ...each, profile: profile.name, incident: each.reason, tone: 'notice' as const })),
     );

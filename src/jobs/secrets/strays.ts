@@ -1,13 +1,14 @@
 import { existsSync } from 'node:fs';
 import { readEnvOrNothing } from '../../hermes/dotenv.js';
 import type { Profile } from '../../hermes/home.js';
+import { keyFilesOf } from '../../hermes/keys/places.js';
 import { isSecretVariable } from '../../secrets/detect.js';
 import { readKeys } from '../../secrets/keys.js';
 import type { Manifest } from '../../secrets/manifest.js';
 import type { Needle } from '../../secrets/scan/search.js';
-import { inChild } from '../../system/child.js';
+import { openChild } from '../../system/child.js';
 import { oneLine } from '../../system/text.js';
-import type { LookContext } from '../job.js';
+import type { LookContext, Memory } from '../job.js';
 import type { SecretsObservation } from './job.js';
 
 type Search = typeof import('../../secrets/scan/search.js');
@@ -17,25 +18,30 @@ type Strays = ReturnType<Search['searchForKeys']>;
 const MIN_LENGTH = 12;
 const MAX_STRAYS = 100;
 
-/** Keys that we know, in any other file of the profile. Only a deep look searches; the others repeat what it found. */
-export async function lookForStrays(
-  { pass, memory, signal, progress }: LookContext<unknown>,
-  profile: Profile,
+/** Searches every file of each profile for the keys that we know, and remembers where they are. */
+export async function searchForStrays(
+  { profiles, memory, signal, progress }: LookContext<unknown>,
   manifest: Manifest | undefined,
-  reportedAlready: string[],
-): Promise<SecretsObservation[]> {
-  const key = `strays:${profile.name}`;
-  if (pass === 'deep') {
-    progress(`Searching the files of profile ${profile.name}`);
-    const needles = await knownKeys(profile, manifest);
-    const search = inChild<Search>(new URL('../../secrets/scan/search.js', import.meta.url), {
-      signal,
-      background: true,
-    });
-    const strays = needles.length > 0 ? await search.searchForKeys(profile.dir, needles) : [];
-    memory.set(key, strays.filter(({ path }) => !reportedAlready.includes(path)).slice(0, MAX_STRAYS));
+): Promise<void> {
+  const child = openChild({ signal, background: true });
+  try {
+    const search = child.module<Search>(new URL('../../secrets/scan/search.js', import.meta.url));
+    for (const profile of profiles) {
+      progress(`Searching the files of profile ${profile.name}`);
+      const needles = await knownKeys(profile, manifest);
+      // The key files are read at every look, and a key that moves out of one must not linger here.
+      const keyFiles = keyFilesOf(profile).map(({ path }) => path);
+      const strays = needles.length > 0 ? await search.searchForKeys(profile.dir, needles, keyFiles) : [];
+      memory.set(`strays:${profile.name}`, strays.slice(0, MAX_STRAYS));
+    }
+  } finally {
+    await child.close();
   }
-  return (memory.get<Strays>(key) ?? [])
+}
+
+/** What the last search found. */
+export function knownStrays(memory: Memory, profile: Profile): SecretsObservation[] {
+  return (memory.get<Strays>(`strays:${profile.name}`) ?? [])
     .filter(({ path }) => existsSync(path))
     .map(({ path, name }) => ({
       state: 'failing',

@@ -12,7 +12,7 @@ export interface Needle {
 }
 
 /** Which of these keys stand, letter for letter, in any file under the folder: a log, a transcript, a script. */
-export function searchForKeys(dir: string, needles: Needle[]): { path: string; name: string }[] {
+export function searchForKeys(dir: string, needles: Needle[], skipped: string[]): { path: string; name: string }[] {
   const patterns = needles.map(({ name, value }) => ({ name, bytes: Buffer.from(value) }));
   const overlap = Math.max(...patterns.map(({ bytes }) => bytes.length));
   const chunk = Buffer.alloc(MIB + overlap);
@@ -24,9 +24,9 @@ export function searchForKeys(dir: string, needles: Needle[]): { path: string; n
     }
     return [...names];
   };
-  return [...filesUnder(dir)].flatMap((path) =>
-    (unlessClosed(() => withFile(path, namesIn)) ?? []).map((name) => ({ path, name })),
-  );
+  return [...filesUnder(dir)]
+    .filter((path) => !skipped.includes(path))
+    .flatMap((path) => (unlessClosed(() => withFile(path, namesIn)) ?? []).map((name) => ({ path, name })));
 }
 
 /** Links are not followed, so the search stays inside the home. */
