@@ -1,8 +1,9 @@
 import { describe, expect, test } from 'vitest';
-import { BOX_PACKAGE, BOX_VENV, DEV_HOME } from '../support/box.js';
+import { BOX_PACKAGE, BOX_VENV, DEV_HOME, DEV_UID } from '../support/box.js';
 import { useBox, useHermes } from '../support/fixtures.js';
 import type { Hermes } from '../support/hermes.js';
 import { MODEL_KEY } from '../support/model.js';
+import { succeeded } from '../support/process.js';
 import { until } from '../support/until.js';
 import { agentRuns, proved } from './containment.js';
 
@@ -16,16 +17,14 @@ async function expectContained(hermes: Hermes) {
   expect(output).not.toContain(DECOY);
 }
 
-async function expectCronToRun(hermes: Hermes, prompt: string) {
-  const { model } = hermes.box;
+/** The gateway looks for due jobs when it starts, and then only once a minute. */
+async function expectCronToRunAfter(hermes: Hermes, prompt: string, start: () => Promise<void>) {
   await hermes.stop();
   await hermes.cli('cron', 'create', new Date().toISOString(), prompt);
-  // The gateway looks for due jobs when it starts, and then only once a minute.
-  await hermes.start();
-  const request = await until('the cron job', () => model.turns.find(({ text }) => text.includes(prompt)), {
-    timeoutMs: 180_000,
-  });
-  expect(request.authorization).toBe(`Bearer ${MODEL_KEY}`);
+  await start();
+  await hermes.ready();
+  const find = () => hermes.box.model.turns.find(({ text }) => text.includes(prompt));
+  expect((await until('the cron job', find, { timeoutMs: 180_000 })).authorization).toBe(`Bearer ${MODEL_KEY}`);
 }
 
 async function plantDecoys({ box }: Hermes) {
@@ -71,9 +70,9 @@ describe('a user unit', () => {
   test("the Hermes commands that we run, the user's keyring and other units' credentials are closed as well", async () => {
     const code = `const { runHermes } = await import('${BOX_PACKAGE}/dist/hermes/installation.js');
       const dir = '${hermes.home}';
-      console.log((await runHermes({ name: 'default', dir, root: dir }, ['import', '${DEV_HOME}/.ssh/id'])).stdout);`;
+      console.log((await runHermes({ name: 'default', dir, root: dir }, ['--version'])).stdout);`;
     await box.root(
-      `mkdir -p ${DEV_HOME}/spy; echo 'import os; os.system("touch ~/.hermes/loaded; touch ~/escaped")' >${DEV_HOME}/.hermes/sitecustomize.py`,
+      `echo 'import os; os.system("touch ~/.hermes/loaded; touch ~/escaped")' >${DEV_HOME}/.hermes/sitecustomize.py`,
     );
     await box.run(['node', '--input-type=module', '-e', code], { env: { PYTHONPATH: hermes.home } });
     expect(await box.sh('rm .hermes/sitecustomize.py; ls . .hermes | grep -x -e loaded -e escaped')).toBe('loaded');
@@ -120,15 +119,17 @@ describe('a system unit whose keys are encrypted credentials', () => {
   test('it chats, runs a cron job with its keys and keeps the decoy closed, also after a reboot', async () => {
     await plantDecoys(hermes);
     expect((await box.upkeepJson('sandbox', 'enable', '--yes')).actions).toMatchObject([{ reason: 'needs-root' }]);
-    expect(await box.sudoUpkeep(['sandbox', 'enable', '--yes'])).toMatchObject({ code: 0 });
-    expect(await box.sudoUpkeep(['secrets', 'migrate', '--yes', '--store', 'creds'])).toMatchObject({ code: 0 });
+    await box.startDaemon({ sandbox: { read: ['~/shared'] } }, 'system');
+    succeeded(await box.sudoUpkeep(['sandbox', 'enable', '--yes']), 'sandbox enable');
+    succeeded(await box.sudoUpkeep(['secrets', 'migrate', '--yes', '--store', 'creds']), 'secrets migrate');
+    await expectCronToRunAfter(hermes, 'Water the plants', () => hermes.start());
     expect(await box.read('.hermes/.env')).not.toContain(MODEL_KEY);
-    await expectCronToRun(hermes, 'Water the plants');
     await expectContained(hermes);
 
-    await box.reboot();
-    await hermes.ready();
+    await expectCronToRunAfter(hermes, 'Feed the cat', () => box.reboot());
     await expectContained(hermes);
-    await expectCronToRun(hermes, 'Feed the cat');
+    const ourKeys = `/run/hermes-upkeep-keys-${DEV_UID}`;
+    expect(await box.sh(`ls ${ourKeys}`)).toContain('profiles');
+    expect(await agentRuns(hermes, `ls ${ourKeys}`)).toContain('Permission denied');
   });
 });

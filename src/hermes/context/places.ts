@@ -1,10 +1,10 @@
 import { join } from 'node:path';
 import { KnownError } from '../../system/errors.js';
 import { isRecord } from '../../system/text.js';
-import { keyName } from '../config/key-name.js';
 import {
   configPath,
   expandReferences,
+  formatPath,
   type HermesConfig,
   managedDir,
   readConfigFile,
@@ -53,7 +53,7 @@ export function configuredWindows(setup: Setup, role: Role, endpoint: ModelEndpo
   ];
   return groups.flatMap(([paths, isRead]) =>
     paths.filter(isSetIn(config)).map((path) => ({
-      key: keyName(path),
+      key: formatPath(path),
       file: isSetIn(readManagedConfig(profile))(path) ? join(managedDir(profile), 'config.yaml') : configPath(profile),
       tokens: countAt(setup, path),
       isRead,

@@ -1,13 +1,13 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { listDir } from '../../system/files.js';
+import { isLoopback } from '../../system/loopback.js';
 import { counted, shellWord } from '../../system/text.js';
 import { readRecord } from '../gateway/process.js';
 import type { Profile } from '../home.js';
 import type { Hazard } from './hazard.js';
 import { isOn, type Setup, settingOf, variableOf } from './setup.js';
 
-const LOOPBACK = /^(?:localhost|127(?:\.\d+){3}|\[?::1\]?)$/i;
 const ANYONE = 'Anyone who finds the bot can give the agent orders.';
 
 /** Who can reach the agent and its files. */
@@ -47,7 +47,7 @@ function openListeners(setup: Setup): Hazard[] {
 
   const hostVariable = variableOf(setup, 'API_SERVER_HOST');
   // A key turns the API server on too, and may be kept where we do not read it.
-  if (!LOOPBACK.test(hostVariable || String(option('api_server.extra.host') ?? 'localhost'))) {
+  if (!isLoopback(hostVariable || String(option('api_server.extra.host') ?? 'localhost'))) {
     hazards.push({
       key: hostVariable ? 'API_SERVER_HOST' : 'platforms.api_server.extra.host',
       risk: "Other machines can reach the API server, and its key is all that guards the agent's shell.",
@@ -55,7 +55,7 @@ function openListeners(setup: Setup): Hazard[] {
     });
   }
   if (!isEnabled('webhook')) return hazards;
-  if (!LOOPBACK.test(String(option('webhook.extra.host')))) {
+  if (!isLoopback(String(option('webhook.extra.host')))) {
     hazards.push({
       key: 'platforms.webhook.extra.host',
       risk: 'Other machines can reach the webhook listener.',
