@@ -20,6 +20,8 @@ export async function startChatting(
 /** The messages whose commit the gateway saw succeed, and that the store does not have. */
 export function missingMessages(gateway: StandIn, store: string): string[] {
   const acknowledged = gateway.acknowledged();
-  const stored = new Set(withStore(store, (db) => db.prepare('SELECT content FROM messages').pluck().all()));
+  const stored = new Set(
+    withStore(store, (db) => db.prepare("SELECT content FROM messages WHERE session_id = 'stand-in'").pluck().all()),
+  );
   return acknowledged.filter((content) => !stored.has(content));
 }

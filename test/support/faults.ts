@@ -70,7 +70,9 @@ export async function atEveryStep(
       } catch (cause) {
         if (!fault.hasStruck || failures.length >= 2) end = 0;
         const steps = fault.steps.map((label, index) => `${index + 1} ${label.replace(/\S*\//, '')}`);
-        failures.push(new Error(`With "${kind}" at steps ${fault.plan.at}:\n${steps.join('\n')}`, { cause }));
+        failures.push(
+          new Error(`With "${kind}" at steps ${fault.plan.at}: ${cause.message}\n${steps.join('; ')}`, { cause }),
+        );
       } finally {
         await scratch.remove();
       }

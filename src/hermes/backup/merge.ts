@@ -14,7 +14,7 @@ export type MergeReport = Record<string, TableReport>;
  */
 export function mergeDatabases(backup: string, current: string, output: string): MergeReport {
   const remains = openRemains(current, backup);
-  const old = openLeniently(backup);
+  const old = openLeniently(backup, { readonly: true });
   const db = new Database(output).unsafeMode(true);
   try {
     const blueprint = drawBlueprint(old, remains?.db);
@@ -32,12 +32,16 @@ export function mergeDatabases(backup: string, current: string, output: string):
 function fill(db: Connection, blueprint: Blueprint, remains: Remains | undefined): MergeReport {
   const isUnique = (sql: string): boolean => /^create\s+unique/i.test(sql);
   const others = blueprint.others.map(({ sql }) => sql);
-  for (const sql of [...blueprint.tables.map((table) => table.sql), ...others.filter(isUnique)]) db.exec(sql);
+  // A garbled index or trigger holds no rows, and Hermes defines those that it misses at its start.
+  const define = (sql: string): unknown => ifReadable(() => db.exec(sql));
+  for (const { sql } of blueprint.tables) db.exec(sql);
+  others.filter(isUnique).forEach(define);
   const report = Object.fromEntries(blueprint.tables.map(({ name }) => [name, mergeTable(db, name, remains)]));
   followRenumbering(db, report);
   giveOrphansSessions(db);
   tidySearchKeys(db, blueprint.searchFrom, remains?.db);
-  for (const sql of [...others.filter((sql) => !isUnique(sql)), ...blueprint.search]) db.exec(sql);
+  others.filter((sql) => !isUnique(sql)).forEach(define);
+  for (const sql of blueprint.search) db.exec(sql);
   return report;
 }
 

@@ -24,8 +24,9 @@ export function openRemains(copy: string, backup: string): Remains | undefined {
   const page = firstPage(backup);
   for (const borrowed of [0, HEADER_BYTES, page.length]) {
     if (borrowed > 0) overwriteStart(copy, page.subarray(0, borrowed));
-    const db = openLeniently(copy);
+    const db = openLeniently(copy, { readonly: false });
     if (ifReadable(() => db.prepare('SELECT * FROM sqlite_master').all())) {
+      mendDefinitions(db, backup);
       return { db, hasBorrowedSchema: borrowed > HEADER_BYTES };
     }
     db.close();
@@ -34,11 +35,25 @@ export function openRemains(copy: string, backup: string): Remains | undefined {
 }
 
 /** Passes over definitions that do not parse, and accepts a file that is shorter than its header says. */
-export function openLeniently(path: string): Connection {
-  const db = new Database(path, { readonly: true, fileMustExist: true }).unsafeMode(true);
+export function openLeniently(path: string, { readonly }: { readonly: boolean }): Connection {
+  const db = new Database(path, { readonly, fileMustExist: true }).unsafeMode(true);
   db.pragma('writable_schema = ON');
   ifReadable(() => db.pragma('cell_size_check = ON'));
   return db;
+}
+
+/** Stray bytes change a definition and keep its length, which a migration does not. Such a one is taken from the backup. */
+function mendDefinitions(db: Connection, backup: string): void {
+  const old = openLeniently(backup, { readonly: true });
+  const objects = old.prepare('SELECT type, name, tbl_name, sql FROM sqlite_master WHERE sql IS NOT NULL').all();
+  old.close();
+  ifReadable(() => {
+    const mend = db.prepare(`UPDATE sqlite_master SET (type, name, tbl_name, sql) = (:type, :name, :tbl_name, :sql)
+      WHERE (name = :name OR sql = :sql) AND octet_length(sql) = octet_length(:sql)
+      AND (type, name, tbl_name, sql) IS NOT (:type, :name, :tbl_name, :sql)`);
+    for (const object of objects) mend.run(object);
+  });
+  db.exec('PRAGMA writable_schema = RESET; PRAGMA writable_schema = ON');
 }
 
 function firstPage(path: string): Buffer {

@@ -20,6 +20,8 @@ const SPENT_WHEN_DELETED = new Set([
   'session_admissions',
 ]);
 
+const TEXT_COLUMNS = ['content', 'tool_calls', 'title', 'body'];
+
 /** Returns how many rows both files have. */
 export function addBackupRows(
   db: Connection,
@@ -33,7 +35,7 @@ export function addBackupRows(
   const key = inBoth(table.key).length === table.key.length ? table.key : ['rowid'];
   const count = (sql: string): number => Number(db.prepare(`SELECT count(*) FROM ${sql}`).pluck().get());
 
-  dropZeroedRows(db, name, key, birth);
+  dropGarbledRows(db, name, key, birth, inBoth(TEXT_COLUMNS));
   const isSameRow = agree([...key, ...(table.isNumbered ? birth : [])], 'm', 'o');
   const shared = count(`old.${name} o JOIN main.${name} m ON ${isSameRow}`);
   const isSpent = SPENT_WHEN_DELETED.has(table.name) || (key[0] === 'rowid' && count(`main.${name}`) > 0);
@@ -52,11 +54,26 @@ export function addBackupRows(
   return { shared, renumbering };
 }
 
-/** SQLite reads a zeroed overflow page without complaint. It shows in the time, which is stored after the text. */
-function dropZeroedRows(db: Connection, name: string, key: string[], [time]: string[]): void {
-  if (!time) return;
-  db.exec(`DELETE FROM main.${name} AS m WHERE m.${time} = 0
-    AND EXISTS (SELECT 1 FROM old.${name} o WHERE ${agree(key, 'm', 'o')} AND o.${time} <> 0)`);
+/**
+ * SQLite keeps no checksums, so damage inside a row looks like an edit. Two kinds give themselves away: a zeroed overflow
+ * page takes the time with it, which is stored after the text, and stray bytes are seldom valid UTF-8.
+ */
+function dropGarbledRows(
+  db: Connection,
+  name: string,
+  key: string[],
+  [time, ...owner]: string[],
+  texts: string[],
+): void {
+  const signs = (row: string): string[] => [
+    ...(time ? [`${row}.${time} = 0`] : []),
+    ...texts.map((column) => `instr(${row}.${column}, char(0xfffd))`),
+  ];
+  const isGarbled = (row: string): string => `(${signs(row).join(' OR ') || 0}) IS TRUE`;
+  // A store that was begun afresh has other rows under the same ids.
+  const isTwin = time ? `m.${time} IN (0, o.${time}) AND ${agree(owner, 'm', 'o')}` : '1';
+  db.exec(`DELETE FROM main.${name} AS m WHERE ${isGarbled('m')}
+    AND EXISTS (SELECT 1 FROM old.${name} o WHERE ${agree(key, 'm', 'o')} AND ${isTwin} AND NOT ${isGarbled('o')})`);
 }
 
 /**

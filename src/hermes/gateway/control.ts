@@ -1,8 +1,10 @@
 import { describeFailure, runCommand } from '../../system/command.js';
 import { MINUTE, SECOND } from '../../system/duration.js';
 import { KnownError, Refusal } from '../../system/errors.js';
+import { hasRoot } from '../../system/privilege.js';
 import { cgroupOf } from '../../system/proc.js';
-import { showUnit, systemctl, userManagerEnv } from '../../system/systemctl.js';
+import { type Scope, showUnit, systemctl, userManagerEnv } from '../../system/systemctl.js';
+import { manageUnits } from '../../system/unit-files.js';
 import { waitFor } from '../../system/wait.js';
 import type { Profile } from '../home.js';
 import { markPlannedStop } from './markers.js';
@@ -25,7 +27,7 @@ export async function isMeantToRun(host: Profile, control: GatewayControl | unde
 /** Starting a running unit changes nothing, and shows whether we may before any marker makes the gateway exit. */
 export async function confirmPermission(control: GatewayControl): Promise<void> {
   if (control.kind !== 'unit' || control.unit.scope === 'user') return;
-  await systemctl('system', ['start', '--no-block', '--', control.unit.name]).catch((error: KnownError) => {
+  await manage('system', ['start', '--no-block', '--', control.unit.name]).catch((error: KnownError) => {
     throw new Refusal(error.reason, error.message, error.hint);
   });
 }
@@ -35,7 +37,7 @@ export async function stopGateway(host: Profile, control: GatewayControl): Promi
   if (running) markPlannedStop(host, running);
   const failure =
     control.kind === 'unit'
-      ? await systemctl(control.unit.scope, ['stop', '--', control.unit.name], COMMAND_TIMEOUT_MS).then(() => undefined)
+      ? await manage(control.unit.scope, ['stop', '--', control.unit.name], COMMAND_TIMEOUT_MS).then(() => undefined)
       : await runOperatorCommand(host, control.stop);
   // The marker may have ended the gateway before a stop command could find it, so the process is the judge.
   if (await waitFor(() => !gatewayProcess(host), { timeoutMs: failure ? 10 * SECOND : EXIT_TIMEOUT_MS, everyMs: 50 }))
@@ -48,12 +50,17 @@ export async function startGateway(host: Profile, control: GatewayControl): Prom
   if (control.kind === 'unit') {
     const { scope, name } = control.unit;
     // A hand-written unit may have hit its start limit. Most have not failed, and then this is an error.
-    await systemctl(scope, ['reset-failed', '--', name]).catch(() => {});
-    await systemctl(scope, ['start', '--', name], COMMAND_TIMEOUT_MS);
+    await manage(scope, ['reset-failed', '--', name]).catch(() => {});
+    await manage(scope, ['start', '--', name], COMMAND_TIMEOUT_MS);
   } else if (!gatewayProcess(host)) {
     const failure = await runOperatorCommand(host, await outsideOurUnit(host, control.start));
     if (failure) throw new KnownError('gateway-not-started', `The start command failed: ${failure}`);
   }
+}
+
+/** Under sudo it uses root, since the rule that lets our user control a system gateway comes with `install`. */
+function manage(scope: Scope, args: string[], timeoutMs?: number): Promise<string> {
+  return (hasRoot() ? manageUnits : systemctl)(scope, args, timeoutMs);
 }
 
 async function runOperatorCommand(host: Profile, argv: string[]): Promise<string | undefined> {

@@ -36,7 +36,7 @@ export async function look(context: Context): Promise<Found[]> {
 export async function recover(context: ActionContext<BackupSettings>, intent: Intent): Promise<ActionResult> {
   removeLeftovers(context.stateDir);
   if (intent.action === 'restore') return (await import('./restore.js')).recoverRestore(context, intent);
-  pruneBackups(context.stateDir, retentionOf(context.settings));
+  pruneBackups(context.stateDir, retentionOf(context));
   const lines = ['The backup was cut short, and what it had copied was removed. The next look makes another.'];
   return { outcome: 'failed', reason: 'backup-interrupted', title: 'backup interrupted', lines };
 }

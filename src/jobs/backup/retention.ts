@@ -37,7 +37,8 @@ function irreplaceable(backups: Backup[], now: number): Set<Backup> {
     const fuller = youngerThan(BEFORE_SHRINKING_MS).filter(({ counts }) => (counts.messages ?? 0) > 2 * messages);
     const evidence = youngerThan(EVIDENCE_MS).filter((backup) => backup.source === source);
     return [
-      lastGood ?? backups.find((backup) => backup.source === source),
+      lastGood,
+      backups.find((backup) => backup.source === source),
       lastGoodBackup(fuller, source),
       ...['repair', 'restore'].map((kind) => evidence.find((backup) => backup.kind === kind)),
     ];

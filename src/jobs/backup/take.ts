@@ -2,11 +2,11 @@ import { existsSync } from 'node:fs';
 import { contentStamp, type Source, storedBytes } from '../../hermes/backup/databases.js';
 import { DAY } from '../../system/duration.js';
 import { KnownError, messageOf, Refusal } from '../../system/errors.js';
-import { MIB } from '../../system/files.js';
+import { freeBytes, MIB } from '../../system/files.js';
 import { oneLine } from '../../system/text.js';
 import { requireRoom } from '../index/room.js';
 import type { ActionContext, ActionResult, Remedy } from '../remedy.js';
-import type { Backup } from './catalog.js';
+import { type Backup, listBackups } from './catalog.js';
 import { type Engine, withEngine } from './engine.js';
 import type { BackupSettings } from './job.js';
 import type { Retention } from './retention.js';
@@ -33,12 +33,14 @@ export function takeRemedy(sources: Source[], kind: Kind): Remedy<BackupSettings
   };
 }
 
-export function retentionOf({ keep, max_gib }: BackupSettings): Retention {
-  return { keep, maxBytes: max_gib * 1024 * MIB };
+/** On a small disk, backups take no more room than they leave free. */
+export function retentionOf({ stateDir, settings }: Context): Retention {
+  const taken = listBackups(stateDir).reduce((sum, { bytes }) => sum + bytes, 0);
+  return { keep: settings.keep, maxBytes: Math.min(settings.max_gib * 1024 * MIB, (taken + freeBytes(stateDir)) / 2) };
 }
 
 async function takeBackups(context: Context, sources: Source[], kind: Kind): Promise<ActionResult> {
-  const { stateDir, settings, signal } = context;
+  const { stateDir, signal } = context;
   const made: { source: Source; backup: Backup }[] = [];
   const errors: unknown[] = [];
   context.begin();
@@ -53,7 +55,7 @@ async function takeBackups(context: Context, sources: Source[], kind: Kind): Pro
       }
     }
   });
-  const removed = pruneBackups(stateDir, retentionOf(settings)).map(({ id }) => id);
+  const removed = pruneBackups(stateDir, retentionOf(context)).map(({ id }) => id);
   const details = { backups: made.map(({ backup }) => backup.id), removed };
   const lines = [...made.map(({ source, backup }) => tell(source, backup)), ...errors.map(messageOf)];
   const [error] = errors;

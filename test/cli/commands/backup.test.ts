@@ -72,7 +72,7 @@ test('copies of damaged files are marked, and the limits spare the last good one
   const { code, stdout } = await scratch.upkeep('backup', 'now');
 
   expect([code, stdout]).toEqual([1, expect.stringContaining('marked as damaged')]);
-  expect(await listed(scratch)).toMatchObject([{ id: good.id }]);
+  expect(await listed(scratch)).toMatchObject([{ damaged: 'data' }, { id: good.id }]);
 });
 
 test('a backup that has rotted is passed over by a restore, and marked by the drill', async () => {

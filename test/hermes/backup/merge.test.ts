@@ -1,4 +1,14 @@
-import { closeSync, copyFileSync, openSync, rmSync, statSync, truncateSync, writeSync } from 'node:fs';
+import {
+  closeSync,
+  copyFileSync,
+  openSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  writeFileSync,
+  writeSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
@@ -139,6 +149,21 @@ test('a message whose last overflow page is zeroed comes from the backup', async
   expect(rows((await restore()).path)).toEqual(before);
 });
 
+test.each(['CREATE TABLE messages', 'tool_call_id TEXT', 'CREATE INDEX idx_messages', 'a garbled heron'])(
+  'a stray byte in "%s" is not carried over',
+  async (text) => {
+    const { live, backup, restore } = await history({ layout: 'ext1' });
+    for (const path of [live, backup])
+      sql(path, "UPDATE messages SET content = 'a garbled heron' WHERE id = 1; VACUUM");
+    const before = rows(live);
+    const bytes = readFileSync(live);
+    bytes[bytes.indexOf(text) + 4] = 0xe9;
+    writeFileSync(live, bytes);
+
+    expect(rows((await restore()).path)).toEqual(before);
+  },
+);
+
 test('edits, new columns and new tables are carried over, and every value keeps its type', async () => {
   const { live, restore } = await history();
   sql(
@@ -210,6 +235,23 @@ test('a store that Hermes began afresh follows the old history, and restoring ag
   for (const suffix of ['-wal', '-shm']) rmSync(live + suffix, { force: true });
   copyFileSync(path, live);
   for (const from of [backup, afresh]) expect(rows((await restore({ from })).path)).toEqual(merged);
+});
+
+test('a board that was begun afresh keeps its cards pointing at their own runs', async () => {
+  const { home } = await useScratch();
+  const [backup, current, path] = ['old', 'new', 'restored'].map((name) => join(home, `${name}.db`));
+  const board = (card) => `CREATE TABLE tasks (id TEXT PRIMARY KEY, created_at, current_run_id);
+    CREATE TABLE task_runs (id INTEGER PRIMARY KEY AUTOINCREMENT, task_id, started_at);
+    INSERT INTO tasks VALUES ('${card}', 7, 1); INSERT INTO task_runs VALUES (1, '${card}', 7)`;
+  sql(backup, board('a'));
+  sql(current, board('b'));
+
+  mergeDatabases(backup, current, path);
+
+  expect(rows(path, 'SELECT t.id, task_id FROM tasks t JOIN task_runs r ON r.id = current_run_id ORDER BY 1')).toEqual([
+    { id: 'a', task_id: 'a' },
+    { id: 'b', task_id: 'b' },
+  ]);
 });
 
 test('new messages whose session was on a damaged page get a session again', async () => {
