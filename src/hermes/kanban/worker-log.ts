@@ -14,7 +14,9 @@ export interface WorkerOutput {
 }
 
 const OPENING = /^Query: work kanban task /;
-const LAST_WORDS = /^(Messages: +\d+ \(|session_id: \S+$|\[kanban-worker-exit\] rc=)/;
+const LAST_WORDS = /^(Messages: +\d+ \(|\[kanban-worker-exit\] rc=)/;
+/** A goal-mode worker's last words. They go to standard error, so its buffered answer follows them when it exits. */
+const QUIET_LAST_WORDS = /^session_id: \S+$/;
 const CLOSING = /^(Resume this session with:| {2}hermes (--resume|-c) |(Session|Title|Duration): )/;
 /** How Python starts its complaints while it exits. */
 const EXIT_NOISE = /^(Exception ignored|Task was destroyed|Unclosed |sys:1: )/;
@@ -61,10 +63,11 @@ function logPath({ logs }: Board, cardId: string): string {
 function outputsIn(lines: string[]): WorkerOutput[] {
   const workers: { lines: string[]; opened: boolean; finished: boolean }[] = [];
   let isExitNoise = false;
+  let isQuiet = false;
   for (const line of lines.filter(matters)) {
     let worker = workers.at(-1);
     const opens = OPENING.test(line);
-    const ends = LAST_WORDS.test(line);
+    const ends = LAST_WORDS.test(line) || QUIET_LAST_WORDS.test(line);
     isExitNoise = !opens && !ends && Boolean(worker?.finished) && (isExitNoise || EXIT_NOISE.test(line));
     if (isExitNoise) continue;
     // Warnings may come before the opening line, and a goal-mode worker prints none.
@@ -72,12 +75,13 @@ function outputsIn(lines: string[]): WorkerOutput[] {
       worker = { lines: [], opened: false, finished: false };
       workers.push(worker);
     }
+    isQuiet = QUIET_LAST_WORDS.test(line) || (isQuiet && !opens);
     worker.opened ||= opens;
     worker.finished = ends;
     if (!ends) worker.lines.push(line);
   }
-  return workers.reverse().map(({ lines, finished }) => ({
-    finished,
+  return workers.reverse().map(({ lines, finished }, index) => ({
+    finished: finished || (index === 0 && isQuiet),
     verdict: verdictIn(lines.slice(-VERDICT_LINES)),
     lastLine: oneLine(lines.at(-1) ?? ''),
   }));

@@ -73,7 +73,7 @@ test("neither the model's prose, an error that was got over, nor an earlier work
 test("a goal-mode worker's bare answer is read, and so is a log that ends in Python's complaints", async () => {
   const { board, verdicts } = await setUp();
   board.attempt('t_goal', { error: 'pid 5 exited with code 1' });
-  writeFileSync(board.log('t_goal'), `${ERRORS.outage}\n\nsession_id: 1_a\n${ERRORS.overflow}\n\nsession_id: 2_b\n`);
+  writeFileSync(board.log('t_goal'), `\nsession_id: 1_a\n${ERRORS.outage}\n\nsession_id: 2_b\n${ERRORS.overflow}\n`);
   board.attempt('t_noisy', AUTH);
   appendFileSync(board.log('t_noisy'), 'Exception ignored in: <function>\nRuntimeError: Event loop is closed\n');
 
@@ -95,10 +95,12 @@ test('a card is due as soon as its worker has ended, and never while one is at w
   expect(await verdicts('quick')).toMatchObject({ t_container: 'failing auth-failed park' });
 });
 
-test("a new worker's first warning does not make it pass for the one that ended", async () => {
+test('a worker that has printed only a warning, or not yet its answer, does not pass for the one before it', async () => {
   const { board, verdicts } = await setUp();
   board.attempt('t_1', { ...AUTH, outcome: null, pid: process.pid, claimedBy: startDispatcher() });
   appendFileSync(board.log('t_1'), 'UserWarning: starting up\n');
+  board.attempt('t_goal', { outcome: null, pid: process.pid, claimedBy: startDispatcher() });
+  writeFileSync(board.log('t_goal'), `\nsession_id: 1_a\n${ERRORS.auth}\n\nsession_id: 2_b\n`);
   expect(await verdicts()).toEqual({});
 });
 
