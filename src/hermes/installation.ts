@@ -34,7 +34,7 @@ export async function runHermes(profile: Profile, args: string[], signal?: Abort
     throw new KnownError('hermes-not-found', "Hermes's own command was not found.", 'Put `hermes` on the PATH.');
   }
   // Python puts the working directory first on its import path, and the agent can write most others.
-  return runCommand([...(await sandboxPrefix(profile)), python, '-m', 'hermes_cli.main', '-p', profile.name, ...args], {
+  return runCommand([...sandboxPrefix(profile), python, '-m', 'hermes_cli.main', '-p', profile.name, ...args], {
     cwd: '/',
     env: { HERMES_HOME: profile.root, HERMES_KANBAN_DB: undefined, HERMES_KANBAN_BOARD: undefined, NO_COLOR: '1' },
     timeoutMs: 2 * MINUTE,

@@ -74,8 +74,16 @@ describe('a user unit', () => {
     await box.root(
       `echo 'import os; os.system("touch ~/.hermes/loaded; touch ~/escaped")' >${DEV_HOME}/.hermes/sitecustomize.py`,
     );
+    // A forged pid file must not make the gateway look unsandboxed.
+    await box.sh(
+      `cd .hermes; cp gateway.pid real.pid; echo "{\\"pid\\": 1, \\"start_time\\": $(cut -d' ' -f22 /proc/1/stat)}" >gateway.pid`,
+    );
     await box.run(['node', '--input-type=module', '-e', code], { env: { PYTHONPATH: hermes.home } });
-    expect(await box.sh('rm .hermes/sitecustomize.py; ls . .hermes | grep -x -e loaded -e escaped')).toBe('loaded');
+    expect(
+      await box.sh(
+        'mv .hermes/real.pid .hermes/gateway.pid; rm .hermes/sitecustomize.py; ls . .hermes | grep -x -e loaded -e escaped',
+      ),
+    ).toBe('loaded');
 
     await box.sh(
       `systemd-run --user --quiet --unit=other -p Type=exec -p LoadCredential=key:${DEV_HOME}/.ssh/id sleep 600`,

@@ -1,20 +1,36 @@
-import { readText } from '../../system/files.js';
+import { existsSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { listDir, readText } from '../../system/files.js';
 import type { Unit } from '../../system/systemctl.js';
 import { unitPath } from '../../system/unit-files.js';
 import type { Profile } from '../home.js';
-import { gatewayHost } from './process.js';
-import { findGatewayUnit } from './service.js';
 
 /** Named to come last, after an `override.conf` that sets its own ExecStart. */
 export const SANDBOX_DROP_IN = 'zz-upkeep-sandbox.conf';
 
-/** What to put before a command so that it runs in the sandbox of this profile's gateway. Empty if it has none. */
-export async function sandboxPrefix(profile: Profile): Promise<string[]> {
-  const unit = await findGatewayUnit(gatewayHost(profile));
+/**
+ * What to put before a program from this Hermes home, which a sandboxed agent may have rewritten. Empty if no gateway
+ * of the home has a sandbox.
+ */
+export function sandboxPrefix(profile: Profile): string[] {
+  const [unit] = sandboxedUnits(profile);
   return unit ? wrapperOf(unit) : [];
 }
 
+/** Found by their drop-ins and not through the gateway's pid file, which the agent can forge. */
+export function sandboxedUnits({ root }: Profile): Unit[] {
+  return (['user', 'system'] as const)
+    .flatMap((scope) =>
+      listDir(dirname(unitPath({ scope, name: 'any' })))
+        .filter((name) => name.endsWith('.service.d'))
+        .map((name) => ({ scope, name: name.slice(0, -'.d'.length) })),
+    )
+    .filter((unit) => wrapperOf(unit).includes(`--hermes-home=${root}`));
+}
+
 export function wrapperOf(unit: Unit): string[] {
-  const recorded = /^X-Wrapper=(.+)$/m.exec(readText(unitPath(unit, SANDBOX_DROP_IN)) ?? '')?.[1];
+  const path = unitPath(unit, SANDBOX_DROP_IN);
+  // Another service's folder may be closed to us.
+  const recorded = existsSync(path) && /^X-Wrapper=(.+)$/m.exec(readText(path) ?? '')?.[1];
   return recorded ? JSON.parse(recorded) : [];
 }

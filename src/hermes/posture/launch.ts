@@ -8,7 +8,7 @@ import { unitPath } from '../../system/unit-files.js';
 import { parseDotenv } from '../dotenv-syntax.js';
 import { gatewayHost, gatewayProcess } from '../gateway/process.js';
 import { findGatewayUnit } from '../gateway/service.js';
-import { SANDBOX_DROP_IN, wrapperOf } from '../gateway/wrapper.js';
+import { SANDBOX_DROP_IN, sandboxPrefix, wrapperOf } from '../gateway/wrapper.js';
 import type { Profile } from '../home.js';
 
 /** How a profile's gateway is started, by its unit or by hand. */
@@ -20,7 +20,7 @@ export interface Launch {
   /** What it inherits, before it reads any `.env`. */
   variables: ReadonlyMap<string, string>;
   hasYoloFlag: boolean;
-  /** Our sandbox, as its unit would start it. Empty if it has none. */
+  /** Our sandbox, as its unit would start it, or without a unit as another gateway of the home has it. */
   wrapper: string[];
   /** Undefined while no gateway runs. */
   isConfined?: boolean;
@@ -34,12 +34,13 @@ export async function readLaunch(profile: Profile): Promise<Launch> {
   const running = gatewayProcess(host);
   const cached = cache.get(host.dir);
   if (cached && cached.stamp === stampFor(cached.launch, running)) return cached.launch;
-  const launch = await describe(await findGatewayUnit(host), running);
+  const launch = await describe(host, running);
   cache.set(host.dir, { stamp: stampFor(launch, running), launch });
   return launch;
 }
 
-async function describe(unit: Unit | undefined, running: ProcessInfo | undefined): Promise<Launch> {
+async function describe(host: Profile, running: ProcessInfo | undefined): Promise<Launch> {
+  const unit = await findGatewayUnit(host);
   const properties = ['FragmentPath', 'DropInPaths', 'Environment', 'EnvironmentFiles', 'ExecStart'] as const;
   const shown = unit && (await showUnit(unit, properties));
   const environmentFiles = [...(shown?.EnvironmentFiles ?? '').matchAll(/^(.+) \(ignore_errors/gm)].map(
@@ -59,7 +60,7 @@ async function describe(unit: Unit | undefined, running: ProcessInfo | undefined
       ...environmentFiles.flatMap(assignmentsIn),
     ]),
     hasYoloFlag: commands.some((command) => /(?:^|\s)--yolo(?:\s|$)/.test(command)),
-    wrapper: unit ? wrapperOf(unit) : [],
+    wrapper: unit ? wrapperOf(unit) : sandboxPrefix(host),
     isConfined: running && isConfined(running),
   };
 }

@@ -17,7 +17,7 @@ export async function planUninstall(account: Account, profiles: Profile[]): Prom
   const steps: Step[] = [];
   for (const scope of await installedScopes(account)) steps.push(...(await removalSteps(scope, account)));
   // The sandbox runs our program in front of the gateway, which could not start once the package is gone.
-  const dropIns = await sandboxDropIns(profiles);
+  const dropIns = sandboxDropIns(profiles);
   if (dropIns.length > 0) {
     if (dropIns.some((path) => path.startsWith('/etc/'))) requireRoot("The gateway's sandbox is in a system unit.");
     const words = `Take the gateway out of its sandbox: remove ${dropIns.join(', ')}`;

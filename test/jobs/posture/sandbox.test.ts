@@ -82,6 +82,11 @@ describe.skipIf(version === 0)('sandbox -- CMD', () => {
     expect(await finished).toMatchObject({ code: 7, stdout: 'in\n--json $HOME\nSigIgn:\t0000000000000000\n' });
   });
 
+  test('leaves the command none of our open files', async () => {
+    const scratch = await useScratch();
+    expect((await scratch.upkeep('sandbox', '--', 'sh', '-c', 'ls /proc/$$/fd; true')).stdout).toBe('0\n1\n2\n');
+  });
+
   test.each([
     [{ read: ['~'] }, '.ssh'],
     [{ read: ['~/.local/state/hermes-upkeep/backups'] }, 'hermes-upkeep'],

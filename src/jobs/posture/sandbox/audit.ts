@@ -30,7 +30,7 @@ export function sandboxGauge({ unit, wrapper, isConfined }: Launch): Risk[] {
 
 /** The drop-in is written once, and what it repeats can change afterwards. */
 export function sandboxHazards(launch: Launch, settings: SandboxSettings): Hazard[] {
-  const risk = launch.wrapper.length > 0 && staleness(launch, settings);
+  const risk = launch.unit && launch.wrapper.length > 0 && staleness(launch, settings);
   return risk ? [{ key: 'sandbox-drop-in', risk, fix: ENABLE }] : [];
 }
 

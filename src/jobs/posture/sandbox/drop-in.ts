@@ -1,8 +1,5 @@
-import { existsSync } from 'node:fs';
 import { basename } from 'node:path';
-import { gatewayHost } from '../../../hermes/gateway/process.js';
-import { findGatewayUnit } from '../../../hermes/gateway/service.js';
-import { SANDBOX_DROP_IN } from '../../../hermes/gateway/wrapper.js';
+import { SANDBOX_DROP_IN, sandboxedUnits } from '../../../hermes/gateway/wrapper.js';
 import type { Profile } from '../../../hermes/home.js';
 import { Refusal } from '../../../system/errors.js';
 import type { Unit } from '../../../system/systemctl.js';
@@ -36,25 +33,20 @@ export function dropInText(wrapper: string[], unitFiles: ReadonlyMap<string, str
   return fillTemplate('gateway-sandbox.conf', { COMMANDS: lines.join('\n'), WRAPPER: JSON.stringify(wrapper) });
 }
 
-/** The drop-ins that run our program in front of these profiles' gateways. */
-export async function sandboxDropIns(profiles: Profile[]): Promise<string[]> {
-  return (await sandboxedUnits(profiles)).map((unit) => unitPath(unit, SANDBOX_DROP_IN));
+/** The drop-ins that run our program in front of the gateways of these profiles' home. */
+export function sandboxDropIns(profiles: Profile[]): string[] {
+  return unitsOf(profiles).map((unit) => unitPath(unit, SANDBOX_DROP_IN));
 }
 
 /** A running gateway stays confined until its next start. */
 export async function removeSandboxDropIns(profiles: Profile[]): Promise<string[]> {
-  const units = await sandboxedUnits(profiles);
-  for (const unit of units) await removeUnitFile(unit, SANDBOX_DROP_IN);
-  return units.map((unit) => unitPath(unit, SANDBOX_DROP_IN));
+  const paths = sandboxDropIns(profiles);
+  for (const unit of unitsOf(profiles)) await removeUnitFile(unit, SANDBOX_DROP_IN);
+  return paths;
 }
 
-async function sandboxedUnits(profiles: Profile[]): Promise<Unit[]> {
-  const units = new Map<string, Unit>();
-  for (const profile of profiles) {
-    const unit = await findGatewayUnit(gatewayHost(profile));
-    if (unit && existsSync(unitPath(unit, SANDBOX_DROP_IN))) units.set(unitPath(unit), unit);
-  }
-  return [...units.values()];
+function unitsOf([profile]: Profile[]): Unit[] {
+  return profile ? sandboxedUnits(profile) : [];
 }
 
 function wrapped(command: string, wrapper: string[]): string {
