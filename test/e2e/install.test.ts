@@ -22,6 +22,14 @@ async function startService(name, user) {
   await box.root(`systemctl start ${name}`);
 }
 
+async function expectAlertOnFailure(scope) {
+  const after = box.telegram.alerts.length;
+  await box.configure({ no_such_key: true });
+  await box.systemctl(scope, 'restart', 'hermes-upkeep');
+  await box.telegram.alert(/supervisor died.*no_such_key/s, { after }).finally(() => box.configure());
+  expect(await state(scope)).toBe('failed');
+}
+
 beforeAll(async () => {
   await box.sh(`mkdir -p .hermes ${USER_UNITS}`);
   await Promise.all([box.configure(), box.giveAlertToken()]);
@@ -90,12 +98,7 @@ describe('the user unit', () => {
     await until('a new daemon', async () => (await state('user')) === 'active' && (await mainPid('user')) !== pid);
   });
 
-  test('sends an alert when it fails for good', async () => {
-    await box.configure({ no_such_key: true });
-    await box.systemctl('user', 'restart', 'hermes-upkeep');
-    await box.telegram.alert(/supervisor died.*no_such_key/s).finally(() => box.configure());
-    expect(await state('user')).toBe('failed');
-  });
+  test('sends an alert when it fails for good', () => expectAlertOnFailure('user'));
 
   test('runs a Node and a package from nvm, with odd characters in every path, and outlives an upgrade', async () => {
     const odd = `${DEV_HOME}/a 100% $HOME ü`;
@@ -177,6 +180,12 @@ describe('with a gateway in the system scope', () => {
     const { stdout } = await box.sudoUpkeep(['install']);
     expect(stdout).toContain('It does not run as dev');
     expect(await ourFiles()).not.toContain(RULE);
+  });
+
+  test('the system unit sends an alert when it fails for good', async () => {
+    // The ledger holds back a second such alert within the hour.
+    await box.root(`systemctl stop hermes-upkeep; rm ${DEV_HOME}/.local/state/hermes-upkeep/ledger.db*`);
+    await expectAlertOnFailure('system');
   });
 
   test('uninstall needs root, and takes the rule away too', async () => {

@@ -31,6 +31,7 @@ export function renderUnit(name: string, scope: Scope, account: Account, places:
     ACCOUNT: scope === 'system' ? fillTemplate('hermes-upkeep-account.conf', { USER: plainValue(account.name) }) : '',
     // Stopped before the user's manager at shutdown, and started after it: the gateway may be one of its units.
     ORDER: scope === 'system' ? `After=user@${account.uid}.service\n` : '',
+    SCOPE: scope,
     TARGET: scope === 'system' ? 'multi-user.target' : 'default.target',
   });
 }
