@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { DEFAULT_PROFILE, profileAt } from '../../hermes/home.js';
-import { byHost, readChatsAfresh } from '../../jobs/sessions/chats.js';
+import { byHost, chatsOf } from '../../jobs/sessions/chats.js';
 import { sessionsJob } from '../../jobs/sessions/job.js';
 import { resetRemedy } from '../../jobs/sessions/reset.js';
 import { selectChats } from '../../jobs/sessions/select.js';
@@ -18,7 +18,7 @@ export function define(command: Command): void {
       const session = await openSession(command);
       const home = profileAt(session.places.root, DEFAULT_PROFILE);
       const context = contextFor(session, sessionsJob, home, { signal: session.shutdown });
-      const all = await readChatsAfresh(context, session.profiles());
+      const all = await chatsOf(context, session.profiles());
       const chats = (typed === undefined ? all : selectChats(all, typed)).filter(({ current }) => current);
       if (chats.length === 0 && !session.options.json)
         return print('Nothing to reset: the next message starts afresh.');

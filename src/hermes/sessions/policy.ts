@@ -6,7 +6,7 @@ import { readEnv } from '../dotenv.js';
 import { readRecord } from '../gateway/process.js';
 import type { Profile } from '../home.js';
 
-export const RESET_MODES = ['none', 'daily', 'idle', 'both'] as const;
+const RESET_MODES = ['none', 'daily', 'idle', 'both'] as const;
 
 export interface ResetPolicy {
   mode: (typeof RESET_MODES)[number];
@@ -17,7 +17,7 @@ export interface ResetPolicy {
 /** Who acts on Hermes's `session_reset` block. */
 export type Enforcer = 'hermes' | 'plugin' | 'nobody';
 
-export const DEFAULT_POLICY: ResetPolicy = { mode: 'none', atHour: 4, idleMinutes: 1440 };
+const DEFAULT_POLICY = { atHour: 4, idleMinutes: 1440 };
 
 const PLUGIN = 'hermes-session-reset-policy';
 const sources = new Map<string, { stamp: string; hasTimedResets: boolean }>();

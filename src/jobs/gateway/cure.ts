@@ -1,5 +1,5 @@
 import { removeOurMarkers } from '../../hermes/gateway/markers.js';
-import { readGatewayState } from '../../hermes/gateway/process.js';
+import { gatewayProcess, readGatewayState } from '../../hermes/gateway/process.js';
 import { findControl } from '../../hermes/gateway/service.js';
 import type { Profile } from '../../hermes/home.js';
 import { DAY, SECOND } from '../../system/duration.js';
@@ -12,8 +12,14 @@ import type { Cure, Verdict } from './verdict.js';
 
 type Context = ActionContext<GatewaySettings>;
 
-/** What `begin` writes down. */
 type Fault = Pick<Verdict, 'reason' | 'message'>;
+
+/** What `begin` writes down. */
+interface Attempt extends Fault {
+  host: Profile;
+  /** The gateway that had the fault; empty if it was down. */
+  process: string;
+}
 
 const PLANS: Record<Cure, string[]> = {
   start: ['Start the gateway'],
@@ -32,18 +38,35 @@ export function remedyFor(cure: Cure, settings: GatewaySettings, host: Profile):
     async apply(context: Context): Promise<ActionResult> {
       const verdict = await diagnose(examine(context, host));
       if (verdict.cure !== cure || verdict.tooEarly || (await isBeingStopped(context, host))) return UNNEEDED;
+      const { reason, message } = verdict;
+      context.begin({ reason, message, host, process: processOf(host) } satisfies Attempt);
       return cure === 'end-drain' ? endDrain(context, host, verdict) : restart(context, host, verdict);
     },
   };
 }
 
-/** Bringing the gateway back and removing our markers is all that there is to finish, and the runner does both. */
+/** The runner brings the gateway back and removes our markers. What remains is to say whether that was a cure. */
 export async function recover(_context: Context, { data }: Intent): Promise<ActionResult> {
-  return { ...cured(data as Fault), title: 'gateway brought back after an interrupted restart' };
+  const attempt = data as Attempt;
+  if (processOf(attempt.host) !== attempt.process) {
+    return { ...cured(attempt), title: 'gateway brought back after an interrupted restart' };
+  }
+  const hint = 'It will be tried again if the fault is still there.';
+  return {
+    outcome: 'failed',
+    reason: 'interrupted',
+    title: 'gateway restart interrupted',
+    lines: [attempt.message],
+    hint,
+  };
+}
+
+function processOf(host: Profile): string {
+  const running = gatewayProcess(host);
+  return running ? `${running.pid} ${running.startTicks}` : '';
 }
 
 async function restart(context: Context, host: Profile, { reason, message, cure }: Verdict): Promise<ActionResult> {
-  context.begin({ reason, message } satisfies Fault);
   const options = { profile: host, drain: cure === 'restart', startIfDown: cure === 'start' };
   const { wasRunning } = await context.whileStopped(async () => {}, options);
   // The operator stopped it in the meantime.
@@ -61,8 +84,7 @@ function cured({ reason, message }: Fault): Omit<ActionResult, 'title'> {
   };
 }
 
-async function endDrain(context: Context, host: Profile, { reason, message }: Verdict): Promise<ActionResult> {
-  context.begin({ reason, message } satisfies Fault);
+async function endDrain(context: Context, host: Profile, { message }: Verdict): Promise<ActionResult> {
   removeOurMarkers(host);
   const takesMessages = (): boolean => readGatewayState(host)?.state === 'running';
   if (await waitFor(takesMessages, { timeoutMs: 30 * SECOND, signal: context.signal })) {

@@ -49,15 +49,11 @@ export async function withChatReader<T>(
   }
 }
 
-/** Past the cache: two writes within one tick of the file system's clock can leave the same stamp. */
-export function readChatsAfresh(context: Context, profiles: Profile[]): Promise<OwnedChat[]> {
+export function chatsOf(context: Context, profiles: Profile[]): Promise<OwnedChat[]> {
   return withChatReader(context, async (read) => {
-    let chats: OwnedChat[] = [];
-    for (const profile of profiles) {
-      cache.delete(profile.dir);
-      chats = chats.concat(await read(profile));
-    }
-    return chats;
+    const chats: OwnedChat[][] = [];
+    for (const profile of profiles) chats.push(await read(profile));
+    return chats.flat();
   });
 }
 

@@ -10,7 +10,7 @@ import { counted } from '../../system/text.js';
 import { waitFor } from '../../system/wait.js';
 import type { LookContext } from '../job.js';
 import type { ActionContext, ActionResult, Intent, Remedy } from '../remedy.js';
-import { idOf, listLabels, type OwnedChat, readChatsAfresh } from './chats.js';
+import { chatsOf, idOf, listLabels, type OwnedChat } from './chats.js';
 import { rememberResets } from './history.js';
 import type { SessionsSettings } from './job.js';
 import { findLiveLever, type LiveLever } from './lever.js';
@@ -73,7 +73,7 @@ async function reset(
   const ids = new Set(asked.map(idOf));
   const profiles = [...new Map(asked.map(({ profile }) => [profile.name, profile])).values()];
   const stillDue = async (): Promise<OwnedChat[]> =>
-    (await readChatsAfresh(context, profiles)).filter(
+    (await chatsOf(context, profiles)).filter(
       (chat) => ids.has(idOf(chat)) && chat.current && (options.stillWanted?.(chat) ?? true),
     );
   const begin = (chats: OwnedChat[]): Plan => {

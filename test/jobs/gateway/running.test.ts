@@ -3,7 +3,8 @@ import { once } from 'node:events';
 import { existsSync, mkdirSync, rmSync, truncateSync, utimesSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { recover } from '#src/jobs/gateway/look.js';
 import { processInfo } from '#src/system/proc.js';
 import { idleProcess, logLine } from '../../support/gateway-files.js';
 import { createStore } from '../../support/store.js';
@@ -67,6 +68,17 @@ describe('a wedged gateway', () => {
     await update.kill();
     await idleProcess(scratch, '/usr/bin/hermes', 'chat', '-q', 'update');
     expect(await verdict()).toBe('failing wedged: Stop the gateway');
+  });
+
+  test('whose restart was killed counts as cured only if that process is gone', async () => {
+    const { job, shared, kill, look } = await useWedged();
+    const [{ remedy }] = await look();
+    const begin = vi.fn();
+    await expect(remedy.apply({ ...job.context, shared, begin })).rejects.toThrow('must not stop');
+    const intent = { ...remedy, data: begin.mock.calls[0][0] };
+    expect(await recover(job.context, intent)).toMatchObject({ outcome: 'failed', reason: 'interrupted' });
+    await kill();
+    expect(await recover(job.context, intent)).toMatchObject({ outcome: 'done' });
   });
 
   test('that recovers before the remedy runs is not stopped', async () => {

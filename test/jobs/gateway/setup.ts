@@ -1,8 +1,10 @@
 import { gatewayJob } from '#src/jobs/gateway/job.js';
 import { sharedSettings } from '#src/jobs/settings.js';
+import { ageMs, processInfo } from '#src/system/proc.js';
 import { useScratch } from '../../support/fixtures.js';
 import { idleProcess, writeGatewayFiles } from '../../support/gateway-files.js';
 import { InProcessJob } from '../../support/in-process-job.js';
+import { until } from '../../support/until.js';
 
 export const MINUTE = 60_000;
 
@@ -10,6 +12,8 @@ export const MINUTE = 60_000;
 export async function useGateway(settings: object = {}) {
   const scratch = await useScratch();
   const { pid, kill } = await idleProcess(scratch);
+  // The start of a process is known to a hundredth of a second, and what a test logs must come after it.
+  await until('the process to age', () => ageMs(processInfo(pid)) > 30);
   const job = new InProcessJob(scratch, gatewayJob, { warm_up: '0s', ...settings });
   const shared = sharedSettings.parse({ gateway: { stop_command: 'false', start_command: 'false' } });
   const setState = (state: object = {}) => writeGatewayFiles(scratch, pid, state);
