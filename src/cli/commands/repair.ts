@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
 import type { Profile } from '../../hermes/home.js';
 import { indexJob } from '../../jobs/index/job.js';
-import { NO_DETAILS, repairRemedy } from '../../jobs/index/repair.js';
+import { repairRemedy } from '../../jobs/index/repair.js';
+import { NO_DETAILS } from '../../jobs/index/result.js';
 import { spentBudget } from '../../supervisor/action.js';
 import { settingsOf } from '../../supervisor/config/schema.js';
 import { lookAt } from '../../supervisor/look.js';

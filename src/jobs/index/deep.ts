@@ -1,40 +1,43 @@
+import { statSync } from 'node:fs';
 import { stateDbPath } from '../../hermes/home.js';
 import { classifyError } from '../../hermes/store/result-codes.js';
 import { damagedStore, type Verdict } from '../../hermes/store/search/verdict.js';
 import { stampStore } from '../../hermes/store/stamp.js';
 import { messageOf, Refusal } from '../../system/errors.js';
 import { MIB } from '../../system/files.js';
-import { withEngine } from './engine.js';
+import { type Engine, withEngine } from './engine.js';
 import { type IndexContext, type Knowledge, verifiedFile } from './knowledge.js';
 import { requireRoom } from './room.js';
 
 /** Below this, the work is over too soon to be worth a second process at low priority. */
-export const HEAVY_BYTES = 64 * MIB;
+const HEAVY_BYTES = 64 * MIB;
 
-/** Copies the store to `snapshot`, judges the copy, and notes the verdict in `knowledge`. */
-export async function checkDeeply(
-  context: IndexContext,
-  knowledge: Knowledge,
-  snapshot: string,
-  isUrgent = false,
-): Promise<Verdict> {
-  const { signal, stateDir, profile, progress } = context;
+export interface DeepOptions {
+  engine: Engine;
+  /** Where the copy goes. */
+  snapshot: string;
+  /** Hermes is losing messages, so the work does not give way to other programs. */
+  isUrgent?: boolean;
+}
+
+/** Copies the store, judges the copy, and notes the verdict in `knowledge`. */
+export async function checkDeeply(context: IndexContext, knowledge: Knowledge, options: DeepOptions): Promise<Verdict> {
+  const { stateDir, profile, progress } = context;
+  const { engine, snapshot } = options;
   const path = stateDbPath(profile);
   const { content: stamp = '', bytes = 0 } = stampStore(path) ?? {};
   const startedAt = Date.now();
-  const verified = verifiedFile(context);
   requireRoom('A copy of state.db', bytes, stateDir);
 
-  const isHeavy = bytes > HEAVY_BYTES && !isUrgent;
-  progress('Copying state.db');
   let schemaVersion: number | undefined;
-  const verdict = await withEngine({ signal }, async (engine) => {
+  const copyAndJudge = async (): Promise<Verdict> => {
+    progress('Copying state.db');
     schemaVersion = await engine.live.readSchemaVersion(path);
     await engine.snapshot.takeSnapshot(path, snapshot);
     progress('Checking the copy');
-    if (!isHeavy) return engine.deep.checkSnapshot(snapshot, verified);
-    return withEngine({ signal, background: true }, ({ deep }) => deep.checkSnapshot(snapshot, verified));
-  }).catch(verdictOfError);
+    return workOnSnapshot(context, options, ({ deep }) => deep.checkSnapshot(snapshot, verifiedFile(context)));
+  };
+  const verdict = await copyAndJudge().catch(verdictOfError);
 
   Object.assign(knowledge, {
     probe: { stamp },
@@ -43,6 +46,16 @@ export async function checkDeeply(
     deepObstacle: undefined,
   } satisfies Partial<Knowledge>);
   return verdict;
+}
+
+/** Long work on a copy holds no lock of Hermes's, so it gets a process of its own, at the lowest priority. */
+export function workOnSnapshot<T>(
+  { signal }: IndexContext,
+  { engine, snapshot, isUrgent }: DeepOptions,
+  work: (engine: Engine) => Promise<T>,
+): Promise<T> {
+  const isHeavy = !isUrgent && statSync(snapshot).size > HEAVY_BYTES;
+  return isHeavy ? withEngine({ signal, background: true }, work) : work(engine);
 }
 
 /** A file so damaged that SQLite will not even start on it. Any other error is thrown again. */

@@ -3,25 +3,37 @@ import { findControl } from '../../hermes/gateway/service.js';
 import { stateDbPath } from '../../hermes/home.js';
 import type { FailedWrites } from '../../hermes/store/failed-writes.js';
 import { describeHolders, findHolders, type Holder, locksAreIntact } from '../../hermes/store/holders.js';
+import type { Damage } from '../../hermes/store/search/verdict.js';
 import { ENTRY as CHILD_ENTRY } from '../../system/child.js';
 import { SECOND } from '../../system/duration.js';
 import { Refusal } from '../../system/errors.js';
 import { ageMs, commandLine, type ProcessInfo } from '../../system/proc.js';
 import { oneLine } from '../../system/text.js';
 import { waitFor } from '../../system/wait.js';
-import type { IndexContext } from './knowledge.js';
+import { failedWrites, type IndexContext } from './knowledge.js';
 
 /** Long enough for a command that is only passing through, or for a process that is on its way out. */
 const HOLDER_PATIENCE_MS = 3 * SECOND;
 
-/**
- * Whether to swap the index in under the running gateway. A stop makes Hermes forget the turns that it failed to store,
- * so while there are any, or about to be, the stop would be the harm.
- */
-export function keepsGatewayRunning(context: IndexContext, writesFail: boolean, failures: FailedWrites): boolean {
-  const { stop_gateway: policy } = context.settings.repair;
+export interface Approach {
+  writesFail: boolean;
+  /** The index is swapped in under the running gateway. */
+  keepsRunning: boolean;
+}
+
+/** A stop makes Hermes forget the turns that it failed to store. While there are any, or about to be, it is the harm. */
+export function chooseApproach(context: IndexContext, damage: Damage[]): Approach {
   const host = gatewayHost(context.profile);
   const gateway = gatewayProcess(host);
+  const failures = failedWrites(context);
+  const hasUnsaved = gateway !== undefined && holdsUnsavedTurns(gateway, failures);
+  const writesFail = damage.some(({ failsWrites }) => failsWrites) || (hasUnsaved && failures.count > 0);
+  const stopHarms = writesFail && (hasUnsaved || (readGatewayState(host)?.activeAgents ?? 0) > 0);
+  return { writesFail, keepsRunning: keepsRunning(context, gateway, stopHarms) };
+}
+
+function keepsRunning(context: IndexContext, gateway: ProcessInfo | undefined, stopHarms: boolean): boolean {
+  const { stop_gateway: policy } = context.settings.repair;
   const holders = findHolders(stateDbPath(context.profile));
   if (policy === 'never') {
     if (locksAreIntact(holders)) return gateway !== undefined || context.shared.gateway.stop_command !== undefined;
@@ -31,11 +43,8 @@ export function keepsGatewayRunning(context: IndexContext, writesFail: boolean, 
       'Stop the gateway, then run `hermes-upkeep repair`.',
     );
   }
-  if (policy === 'always' || !gateway || !writesFail) return false;
-  const isMidTurn = (readGatewayState(host)?.activeAgents ?? 0) > 0;
   // A gateway whose descriptors we cannot see has proved nothing.
-  const isSafe = holders.some(({ pid }) => pid === gateway.pid) && locksAreIntact(holders);
-  return isSafe && (isMidTurn || holdsUnsavedTurns(gateway, failures));
+  return policy === 'auto' && stopHarms && holders.some(({ pid }) => pid === gateway?.pid) && locksAreIntact(holders);
 }
 
 /** Unused pages do no harm, so they are never worth the turns that a stop would lose. */

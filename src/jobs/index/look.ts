@@ -134,7 +134,9 @@ async function readLive(
 
 async function goDeep(context: IndexContext, knowledge: Knowledge): Promise<void> {
   try {
-    await withWorkFolder(context.stateDir, (dir) => checkDeeply(context, knowledge, join(dir, 'snapshot.db')));
+    await withWorkFolder(context.stateDir, (dir) =>
+      withEngine(context, (engine) => checkDeeply(context, knowledge, { engine, snapshot: join(dir, 'snapshot.db') })),
+    );
   } catch (error) {
     context.signal.throwIfAborted();
     knowledge.deepObstacle = obstacleOf(error);

@@ -2,33 +2,32 @@ import { linkSync } from 'node:fs';
 import { join } from 'node:path';
 import { stateDbPath } from '../../hermes/home.js';
 import { refuseIfStoreLocked } from '../../hermes/store/lock-files.js';
-import type { BuiltIndex } from '../../hermes/store/search/build.js';
 import { findEngineHints } from '../../hermes/store/search/engine.js';
 import type { Verdict } from '../../hermes/store/search/verdict.js';
-import { type StoreStamp, stampStore } from '../../hermes/store/stamp.js';
+import { stampStore } from '../../hermes/store/stamp.js';
 import { DAY } from '../../system/duration.js';
 import { Refusal } from '../../system/errors.js';
-import { formatCount } from '../../system/text.js';
 import { createBackup, withWorkFolder } from '../backup/store.js';
 import type { ActionContext, ActionResult, Intent, Remedy } from '../remedy.js';
-import { checkDeeply, HEAVY_BYTES, refuseIfBusy } from './deep.js';
-import { withEngine } from './engine.js';
-import { keepsGatewayRunning, refuseOtherHolders } from './gateway.js';
+import { checkDeeply, type DeepOptions, refuseIfBusy, workOnSnapshot } from './deep.js';
+import { type Engine, withEngine } from './engine.js';
+import { chooseApproach, refuseOtherHolders } from './gateway.js';
 import type { IndexSettings } from './job.js';
-import { failedWrites, type IndexContext, isSound, recall, remember, resetFailedWrites } from './knowledge.js';
-import { type Replaced, replaceIndexes } from './replace.js';
+import {
+  currentVerdict,
+  type IndexContext,
+  isSound,
+  type Knowledge,
+  recall,
+  remember,
+  resetFailedWrites,
+} from './knowledge.js';
+import { replaceIndexes } from './replace.js';
+import { NO_DETAILS, type RepairDetails, report, unneeded } from './result.js';
 import { requireRoom } from './room.js';
-import { tellDamage, tellFailedWrites, tellStoreDamage, tellUnrecognised } from './wording.js';
+import { tellCounts, tellDamage, tellStoreDamage, tellUnrecognised } from './wording.js';
 
-export type RepairContext = ActionContext<IndexSettings>;
-
-/** The fields of `repair --json`. */
-export type RepairDetails = {
-  messagesBefore: number | null;
-  messagesAfter: number | null;
-  backup: string | null;
-  storeLockedMs: number;
-};
+type RepairContext = ActionContext<IndexSettings>;
 
 /** What is written down, for whoever comes after a kill. */
 interface Progress {
@@ -37,12 +36,8 @@ interface Progress {
   result?: ActionResult;
 }
 
-export const NO_DETAILS: RepairDetails = {
-  messagesBefore: null,
-  messagesAfter: null,
-  backup: null,
-  storeLockedMs: 0,
-};
+/** A draft holds a copy of the text, and while it merges, its index twice. */
+const DRAFT_SHARE = 1.5;
 
 const STOP_STEPS = {
   always: 'Let running turns finish and stop the gateway, if it is running',
@@ -62,7 +57,8 @@ export function repairRemedy({ repair }: IndexSettings): Remedy<IndexSettings> {
       'Swap the new index in, in one transaction, proving it with a real write and unchanged messages',
       ...(repair.stop_gateway === 'never' ? [] : ['Start the gateway again if it was stopped, and see it storing']),
     ],
-    apply: (context) => withWorkFolder(context.stateDir, (dir) => repairStore(context, dir)),
+    apply: (context) =>
+      withWorkFolder(context.stateDir, (dir) => withEngine(context, (engine) => repairStore(context, engine, dir))),
   };
 }
 
@@ -76,44 +72,48 @@ export async function recover(context: RepairContext, { data }: Intent): Promise
   return result ?? { outcome: 'failed', reason: 'interrupted', title: 'repair interrupted', lines, details };
 }
 
-async function repairStore(context: RepairContext, dir: string): Promise<ActionResult> {
-  const path = stateDbPath(context.profile);
+async function repairStore(context: RepairContext, engine: Engine, dir: string): Promise<ActionResult> {
+  const { profile, stateDir, signal } = context;
+  const path = stateDbPath(profile);
   const stamp = stampStore(path);
-  const snapshot = join(dir, 'snapshot.db');
   if (!stamp) return unneeded(0);
-  const verdict = await confirm(context, stamp, snapshot);
-  const counts = await withEngine(context, ({ tables }) => tables.countTables(snapshot));
+  const [snapshot, draft] = [join(dir, 'snapshot.db'), join(dir, 'draft.db')];
+  const [hints] = await bothOf(findEngineHints(profile, path, signal), engine.swap.prepare(dir));
+  const verdict = await confirm(context, recall(context, stamp), { engine, snapshot });
+  const counts = await engine.tables.countTables(snapshot);
   if (isSound(verdict)) return unneeded(counts.messages ?? 0);
 
-  const writesFail = verdict.damage.some(({ failsWrites }) => failsWrites) || failedWrites(context).count > 0;
-  requireRoom('The repair', stamp.bytes, context.stateDir, context.profile.dir);
+  const { damage, unswept } = verdict;
+  requireRoom('The repair', stamp.bytes, stateDir, profile.dir);
+  requireRoom('The new index', DRAFT_SHARE * stamp.bytes, stateDir);
   refuseIfStoreLocked(path);
-  if (!keepsGatewayRunning(context, writesFail, failedWrites(context))) await refuseOtherHolders(context);
-  let details: RepairDetails = { ...NO_DETAILS, messagesBefore: counts.messages ?? 0 };
-  context.begin({ details } satisfies Progress);
+  const { writesFail, keepsRunning } = chooseApproach(context, damage);
+  if (!keepsRunning) await refuseOtherHolders(context);
+  const intent: Progress = { details: { ...NO_DETAILS, messagesBefore: counts.messages ?? 0 } };
+  context.begin(intent);
 
   context.progress('Backing up, and building the new index');
-  const draft = join(dir, 'draft.db');
   const [backup, built] = await bothOf(
     fileBackup(context, snapshot, verdict, counts),
-    build(context, snapshot, draft, verdict, stamp.bytes > HEAVY_BYTES && !writesFail),
+    workOnSnapshot(context, { engine, snapshot, isUrgent: writesFail }, ({ build }) =>
+      build.buildDrafts(snapshot, draft, damage, hints),
+    ),
   );
-  details = { ...details, backup };
-  context.begin({ details } satisfies Progress);
+  intent.details.backup = backup;
+  context.begin(intent);
 
-  const replaced = await replaceIndexes(context, { draft, built, writesFail, unswept: verdict.unswept }, (committed) =>
-    context.begin({ details, result: report(context, verdict, backup, committed) } satisfies Progress),
-  );
+  const replaced = await replaceIndexes(context, { engine, draft, built, damage, unswept }, (committed) =>
+    context.begin({ ...intent, result: report(context, verdict, backup, committed) } satisfies Progress),
+  ).catch((error: unknown) => throwWithCounts(error, engine, path, counts.messages ?? 0));
   const result = report(context, verdict, backup, replaced);
   remember(context, undefined);
   resetFailedWrites(context);
   return result;
 }
 
-async function confirm(context: IndexContext, stamp: StoreStamp, snapshot: string): Promise<Verdict> {
-  const knowledge = recall(context, stamp);
-  const isUrgent = knowledge.probe?.verdict?.damage.some(({ failsWrites }) => failsWrites);
-  const verdict = await checkDeeply(context, knowledge, snapshot, isUrgent).catch(refuseIfBusy);
+async function confirm(context: IndexContext, knowledge: Knowledge, options: DeepOptions): Promise<Verdict> {
+  const isUrgent = currentVerdict(knowledge)?.damage.some(({ failsWrites }) => failsWrites);
+  const verdict = await checkDeeply(context, knowledge, { ...options, isUrgent }).catch(refuseIfBusy);
   remember(context, knowledge);
   if (verdict.storeDamage) {
     const { message, hint } = tellStoreDamage(verdict.storeDamage, context.profile);
@@ -139,49 +139,19 @@ async function fileBackup(
   return backup.file;
 }
 
-async function build(
-  context: IndexContext,
-  snapshot: string,
-  draft: string,
-  { damage }: Verdict,
-  background: boolean,
-): Promise<BuiltIndex[]> {
-  const { profile, signal } = context;
-  const hints = await findEngineHints(profile, stateDbPath(profile), signal);
-  return withEngine({ signal, background }, (engine) => engine.build.buildDrafts(snapshot, draft, damage, hints));
+/** Whoever reads that a repair failed asks first whether the messages are still there. */
+async function throwWithCounts(error: unknown, { tables }: Engine, path: string, before: number): Promise<never> {
+  const after = await tables.countTables(path).then(
+    ({ messages }) => messages,
+    () => undefined,
+  );
+  if (error instanceof Error && after !== undefined)
+    error.message = `${error.message.replace(/\.$/, '')}. ${tellCounts(before, after)}`;
+  throw error;
 }
 
 /** Waits for both even if one fails, so that nothing still works in a folder that is being removed. */
 async function bothOf<A, B>(one: Promise<A>, other: Promise<B>): Promise<[A, B]> {
   await Promise.allSettled([one, other]);
   return [await one, await other];
-}
-
-function unneeded(messages: number): ActionResult {
-  const details: RepairDetails = { ...NO_DETAILS, messagesBefore: messages, messagesAfter: messages };
-  return {
-    outcome: 'unneeded',
-    title: 'search index healthy',
-    lines: ['A deep check found nothing to repair.'],
-    details,
-  };
-}
-
-function report(context: IndexContext, { damage }: Verdict, backup: string, replaced: Replaced): ActionResult {
-  const { messagesBefore, messagesAfter, lockedMs, keptRunning } = replaced;
-  const details: RepairDetails = {
-    messagesBefore,
-    messagesAfter,
-    backup,
-    storeLockedMs: Math.round(lockedMs),
-  };
-  const lines = [
-    damage.length > 0
-      ? `Found: ${damage.map(tellDamage).join(' ')}`
-      : 'The unused pages of an old index were swept out.',
-    `Messages: ${formatCount(messagesBefore)} before, ${formatCount(messagesAfter)} after.`,
-    ...tellFailedWrites(failedWrites(context)),
-    ...(keptRunning ? ['The gateway was left running, so its chats keep their context.'] : []),
-  ];
-  return { outcome: 'done', title: 'search index repaired', lines, details };
 }

@@ -1,25 +1,26 @@
-import { dirname } from 'node:path';
 import { stateDbPath } from '../../hermes/home.js';
 import { holdingStoreLocks } from '../../hermes/store/lock-files.js';
 import type { BuiltIndex } from '../../hermes/store/search/build.js';
 import type { Written } from '../../hermes/store/search/swap.js';
+import type { Damage } from '../../hermes/store/search/verdict.js';
 import { stampStore } from '../../hermes/store/stamp.js';
 import { Refusal } from '../../system/errors.js';
 import { MIB } from '../../system/files.js';
 import type { ActionContext } from '../remedy.js';
 import { refuseIfBusy } from './deep.js';
-import { withEngine } from './engine.js';
-import { keepsGatewayRunning, refuseHolders, refuseOtherHolders } from './gateway.js';
+import type { Engine } from './engine.js';
+import { chooseApproach, refuseHolders, refuseOtherHolders } from './gateway.js';
 import type { IndexSettings } from './job.js';
-import { failedWrites } from './knowledge.js';
 
 /** A sweep rewrites the whole file under the write lock. Up to this size Hermes's writes outwait it. */
 const LIVE_SWEEP_BYTES = 256 * MIB;
 
 export interface Replacement {
+  /** Already running, so that it need not start while the gateway is down. */
+  engine: Engine;
   draft: string;
   built: BuiltIndex[];
-  writesFail: boolean;
+  damage: Damage[];
   unswept: boolean;
 }
 
@@ -28,37 +29,34 @@ export interface Replaced extends Written {
 }
 
 /** The only step that writes to the store. `onCommit` is called as soon as the new indexes are in. */
-export function replaceIndexes(
+export async function replaceIndexes(
   context: ActionContext<IndexSettings>,
-  { draft, built, writesFail, unswept }: Replacement,
+  { engine: { swap }, draft, built, damage, unswept }: Replacement,
   onCommit: (replaced: Replaced) => void,
 ): Promise<Replaced> {
   const path = stateDbPath(context.profile);
-  return withEngine(context, async ({ swap }) => {
-    // The child starts and loads its code now, and not while the gateway is down.
-    await swap.prepare(dirname(draft));
-    const failures = failedWrites(context);
-    const keptRunning = keepsGatewayRunning(context, writesFail || failures.count > 0, failures);
-    const maySweep = !keptRunning || (stampStore(path)?.bytes ?? 0) <= LIVE_SWEEP_BYTES;
-    const sweeps = maySweep && (unswept || built.some(({ cutLoose }) => cutLoose));
+  // Chosen afresh, since a turn may have begun or failed during the build.
+  const { writesFail, keepsRunning: keptRunning } = chooseApproach(context, damage);
+  const maySweep = !keptRunning || (stampStore(path)?.bytes ?? 0) <= LIVE_SWEEP_BYTES;
+  const sweeps = maySweep && (unswept || built.some(({ cutLoose }) => cutLoose));
 
-    const write = (): Promise<Written> =>
-      holdingStoreLocks(path, async () => {
-        context.progress('Swapping the new index in');
-        const swapped = built.length > 0 ? await swap.swapIn(path, draft, built).catch(refuseIfBusy) : undefined;
-        if (swapped) onCommit({ ...swapped, keptRunning });
-        const swept = sweeps ? await swap.sweep(path) : undefined;
-        if (swapped) return { ...swapped, lockedMs: swapped.lockedMs + (swept?.lockedMs ?? 0) };
-        if (swept) return swept;
-        const hint = 'Stop the gateway, then run `hermes-upkeep repair`.';
-        throw new Refusal('must-stop', 'state.db is too large to sweep under a running gateway.', hint);
-      });
-
-    if (keptRunning) return { ...(await write()), keptRunning };
-    await refuseOtherHolders(context);
-    const { value } = await context.whileStopped(() => refuseHolders(context).then(write), {
-      drain: !writesFail,
+  const write = (): Promise<Written> =>
+    holdingStoreLocks(path, async () => {
+      context.progress('Swapping the new index in');
+      const swapped = built.length > 0 ? await swap.swapIn(path, draft, built).catch(refuseIfBusy) : undefined;
+      if (swapped) {
+        onCommit({ ...swapped, keptRunning });
+        // The index is mended even if the sweep fails, and the next look finds that still to do.
+        const swept = sweeps ? await swap.sweep(path).catch(() => undefined) : undefined;
+        return { ...swapped, lockedMs: swapped.lockedMs + (swept?.lockedMs ?? 0) };
+      }
+      if (sweeps) return swap.sweep(path);
+      const hint = 'Stop the gateway, then run `hermes-upkeep repair`.';
+      throw new Refusal('must-stop', 'state.db is too large to sweep under a running gateway.', hint);
     });
-    return { ...value, keptRunning };
-  });
+
+  if (keptRunning) return { ...(await write()), keptRunning };
+  await refuseOtherHolders(context);
+  const { value } = await context.whileStopped(() => refuseHolders(context).then(write), { drain: !writesFail });
+  return { ...value, keptRunning };
 }

@@ -2,10 +2,14 @@ import type { Profile } from '../../hermes/home.js';
 import type { FailedWrites } from '../../hermes/store/failed-writes.js';
 import type { Damage } from '../../hermes/store/search/verdict.js';
 import { formatTime } from '../../system/duration.js';
-import { counted, oneLine } from '../../system/text.js';
+import { counted, formatCount, oneLine } from '../../system/text.js';
 
 export function tellDamage({ index, detail }: Damage): string {
   return `${index} ${oneLine(detail)}.`;
+}
+
+export function tellCounts(before: number, after: number): string {
+  return `Messages: ${formatCount(before)} before, ${formatCount(after)} after.`;
 }
 
 export function tellFailedWrites({ count, firstAt }: FailedWrites): string[] {

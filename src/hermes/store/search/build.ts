@@ -12,6 +12,9 @@ import { type Damage, TRIGRAM_INDEX } from './verdict.js';
 /** Options that someone may have tuned on the old index. */
 const KEPT_OPTIONS = ['automerge', 'crisismerge', 'usermerge', 'pgsz', 'secure-delete'];
 
+/** FTS5 allows 2,000 segments in all. */
+const WIDEST_MERGE = 500n;
+
 export interface BuiltIndex extends DraftIndex {
   /** The old tables lie on damaged pages, so dropping them could free pages of other tables. */
   cutLoose: boolean;
@@ -61,10 +64,14 @@ function fill(db: Connection, draft: DraftIndex): void {
   db.exec(tableSql({ name, columns, source: 'inline' }, 'draft.'));
   db.exec(`CREATE TABLE draft.${name}_changed (id INTEGER PRIMARY KEY)`);
 
-  // Merging sixteen segments at a time, not four, rewrites each token half as often.
+  // One wide merge at the end rewrites each token once, and leaves Hermes no merging to catch up on.
   setOption('automerge', 0n);
+  setOption('crisismerge', WIDEST_MERGE);
+  db.pragma('draft.journal_mode = OFF');
   db.exec(`INSERT INTO draft.${name}(rowid, ${columns}) SELECT * FROM (${wantedRows(draft)}) ORDER BY id`);
-  db.exec(`DELETE FROM draft.${name}_config WHERE k = 'automerge'`);
+  db.exec(`INSERT INTO draft.${name}(${name}) VALUES ('optimize')`);
+  db.exec(`DELETE FROM draft.${name}_config WHERE k <> 'version'`);
+  db.pragma('draft.journal_mode = MEMORY');
 
   for (const key of KEPT_OPTIONS) {
     ifReadable(() => {

@@ -30,7 +30,8 @@ export function installIndex(db: Connection, built: BuiltIndex): void {
   const { name } = index;
   for (const table of shadowTables({ name, source: 'messages' })) {
     recreate(db, table);
-    db.exec(`INSERT INTO main.${table} SELECT * FROM draft.${table}`);
+    // OR ROLLBACK spares SQLite a statement journal.
+    db.exec(`INSERT OR ROLLBACK INTO main.${table} SELECT * FROM draft.${table}`);
   }
   if (index.source === 'inline') mendCopy(db, built);
   const definition = storedSql(index, name) ?? tableSql(index);
@@ -46,7 +47,7 @@ export function replaceTriggers(db: Connection, index: SearchIndex): void {
 
 function mendCopy(db: Connection, { index, keepsCopy, lastId }: BuiltIndex): void {
   const copy = `${index.name}_content`;
-  const fill = `INSERT INTO main.${copy} SELECT * FROM (${sourceQuery(index)})`;
+  const fill = `INSERT OR ROLLBACK INTO main.${copy} SELECT * FROM (${sourceQuery(index)})`;
   if (!keepsCopy) {
     recreate(db, copy);
     db.exec(fill);
