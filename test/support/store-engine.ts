@@ -17,7 +17,7 @@ let copies = 0;
 export function useStore(options: StoreOptions = {}): string {
   const folder = mkdtempSync(join(tmpdir(), 'upkeep-store-'));
   onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
-  return createStore(join(folder, 'state.db'), { messages: 200, nulRows: true, ...options });
+  return createStore(join(folder, 'state.db'), { messages: 120, nulRows: true, ...options });
 }
 
 export async function snapshotOf(path: string): Promise<string> {

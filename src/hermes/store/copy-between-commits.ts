@@ -1,6 +1,6 @@
 import { closeSync, fdatasyncSync, fstatSync, ftruncateSync, openSync, readSync, writeSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Connection, openReadOnly, sqliteError } from './open.js';
+import { type Connection, holdingReadLock, openReadOnly, sqliteError } from './open.js';
 
 const CHUNK_BYTES = 256 * 1024;
 const FLUSH_BYTES = 4 * 1024 * 1024;
@@ -41,13 +41,6 @@ function version(db: Connection, original: number): string {
     db,
     () => `${db.pragma('data_version', { simple: true })} ${fstatSync(original, { bigint: true }).ctimeNs}`,
   );
-}
-
-function holdingReadLock<T>(db: Connection, work: () => T): T {
-  return db.transaction(() => {
-    db.pragma('schema_version');
-    return work();
-  })();
 }
 
 function mendCopy(original: number, copy: number, flush?: () => void, deadline = Number.POSITIVE_INFINITY): void {

@@ -1,6 +1,7 @@
 import { existsSync, statSync } from 'node:fs';
 import Database from 'better-sqlite3';
 import { hasUnlockedWalIndex } from './holders.js';
+import { hasResultCode } from './result-codes.js';
 
 export { classifyError, hasResultCode, type Trouble } from './result-codes.js';
 
@@ -12,6 +13,7 @@ export interface OpenOptions {
 }
 
 const BUSY_TIMEOUT_MS = 2000;
+const READ_LOCK_PATIENCE_MS = 3000;
 
 /** Runs `read` on a read-only connection and closes it. Call it in a child process: SQLite cannot be interrupted. */
 export function readDatabase<T>(path: string, read: (db: Connection) => T, options: OpenOptions = {}): T {
@@ -27,6 +29,34 @@ export function readDatabase<T>(path: string, read: (db: Connection) => T, optio
 export function openReadOnly(path: string, { busyTimeoutMs = BUSY_TIMEOUT_MS }: OpenOptions = {}): Connection {
   refuseHarmfulOpen(path);
   return new Database(path, { readonly: true, fileMustExist: true, timeout: busyTimeoutMs });
+}
+
+/**
+ * Gets a read lock and holds it during `work`. In rollback-journal mode a busy writer leaves only brief gaps, which
+ * SQLite's own wait, asking ten times a second, would miss.
+ */
+export function holdingReadLock<T>(db: Connection, work: () => T): T {
+  const deadline = performance.now() + READ_LOCK_PATIENCE_MS;
+  const usualTimeout = db.pragma('busy_timeout', { simple: true });
+  db.pragma('busy_timeout = 1');
+  db.exec('BEGIN');
+  try {
+    while (!tryReadLock(db, performance.now() > deadline));
+    return work();
+  } finally {
+    if (db.inTransaction) db.exec('ROLLBACK');
+    db.pragma(`busy_timeout = ${usualTimeout}`);
+  }
+}
+
+function tryReadLock(db: Connection, isLastTry: boolean): boolean {
+  try {
+    db.pragma('schema_version');
+    return true;
+  } catch (error) {
+    if (isLastTry || !hasResultCode(error, 'BUSY')) throw error;
+    return false;
+  }
 }
 
 /** Throws where merely opening the database would hang us or hurt its owner. */

@@ -1,6 +1,6 @@
 import { closeSync, fdatasyncSync, openSync, rmSync, writeSync } from 'node:fs';
 import { copyBetweenCommits } from './copy-between-commits.js';
-import { type Connection, openReadOnly, sqliteError } from './open.js';
+import { type Connection, holdingReadLock, openReadOnly, sqliteError } from './open.js';
 
 /** Each step is flushed on its own, so that Hermes's commits never queue behind one huge flush. */
 const PAGES_PER_STEP = 1024;
@@ -26,10 +26,9 @@ export async function takeSnapshot(source: string, destination: string): Promise
 async function copyIfInWalMode(source: string, destination: string, copy: number): Promise<boolean> {
   const db = openReadOnly(source);
   try {
-    if (!isInWalMode(db)) return false;
+    if (!holdingReadLock(db, () => isInWalMode(db))) return false;
     // The open read transaction pins one version of the file, so Hermes's writes do not restart the copy.
-    db.exec('BEGIN');
-    db.pragma('schema_version');
+    db.exec('BEGIN; PRAGMA schema_version');
     const { totalPages } = await db.backup(destination, {
       progress: () => {
         fdatasyncSync(copy);

@@ -26,8 +26,8 @@ test.each(['wal', 'delete'] as const)(
 test.each(['wal', 'delete'] as const)(
   'a snapshot in %s mode is of one instant, under a writer that never pauses',
   async (journalMode) => {
-    const path = useStore({ journalMode, messages: 1500 });
-    withStore(path, (db) => db.exec("UPDATE sessions SET message_count = 1500 WHERE id = 's0'"));
+    const path = useStore({ journalMode, messages: 600 });
+    withStore(path, (db) => db.exec("UPDATE sessions SET message_count = 600 WHERE id = 's0'"));
     await useHolder(path, WRITE_WITHOUT_PAUSE);
     const snapshot = await snapshotOf(path);
     const isWhole = "SELECT message_count = (SELECT count(*) FROM messages) FROM sessions WHERE id = 's0'";

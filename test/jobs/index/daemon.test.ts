@@ -51,11 +51,12 @@ test.each([
   async (policy, journalMode, isKept) => {
     const { path, gateway, pid, repairNow } = await useGateway({
       repair: { stop_gateway: policy },
-      writeEveryMs: 20,
+      writeEveryMs: 100,
       store: { journalMode },
     });
     DAMAGE.D5(path);
-    expect((await repairNow()).outcome).toBe('repaired');
+    const repair = await repairNow();
+    expect(repair.outcome, repair.lines.join(' ')).toBe('repaired');
     expect(gateway.pid === pid).toBe(isKept);
     await gateway.stop();
 

@@ -1,4 +1,4 @@
-import { type Connection, countOf, readDatabase } from '../open.js';
+import { type Connection, countOf, holdingReadLock, readDatabase } from '../open.js';
 import { findLostTable, type Layout, readLayout } from './layout.js';
 import { hasFixedLeaves, judgeIndexes, probeIndex, recordedRows } from './probe.js';
 import { checkIds, lastMessageId } from './rows.js';
@@ -59,7 +59,7 @@ export function scrubStore(path: string, verifiedFile: string, budgetBytes: numb
 
 /** Changes with a restore, and with any repair that replaces tables. */
 export function readSchemaVersion(path: string): number {
-  return readDatabase(path, (db) => Number(db.pragma('schema_version', { simple: true })));
+  return readDatabase(path, (db) => holdingReadLock(db, () => Number(db.pragma('schema_version', { simple: true }))));
 }
 
 function probe(db: Connection, layout: Layout): Verdict {

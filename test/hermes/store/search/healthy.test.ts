@@ -51,7 +51,7 @@ test.each([
   [
     'secure-delete is on',
     'inline',
-    `INSERT INTO ${WORDS}(${WORDS}, rank) VALUES ('secure-delete', 1); DELETE FROM messages WHERE id < 150`,
+    `INSERT INTO ${WORDS}(${WORDS}, rank) VALUES ('secure-delete', 1); DELETE FROM messages WHERE id < 90`,
   ],
   ['the planner has statistics', 'ext1', 'ANALYZE; VACUUM'],
   [

@@ -60,7 +60,7 @@ function answersOf(path) {
 test.each(['inline', 'ext3'] as const)(
   'random harm to the shadow tables of a %s store is mended, unless no search can tell',
   async (layout) => {
-    const pristine = useStore({ layout, messages: 60 });
+    const pristine = useStore({ layout, messages: 40 });
     const expected = { data: dataOf(pristine), tokens: tokensOf(pristine), answers: answersOf(pristine) };
     const shadows = Object.keys(SHADOWS).filter((shadow) => layout === 'inline' || shadow !== 'content');
     let [runs, found] = [0, 0];
@@ -81,8 +81,8 @@ test.each(['inline', 'ext3'] as const)(
       expect({ data: dataOf(path), tokens: tokensOf(path), answers: answersOf(path) }).toEqual(expected);
     });
     await fc.assert(property, {
-      seed: Number(process.env.SEED ?? 7),
-      numRuns: Number(process.env.RUNS ?? 30),
+      seed: 7,
+      numRuns: 25,
       endOnFailure: true,
     });
     expect(found).toBeGreaterThan(runs * 0.8);

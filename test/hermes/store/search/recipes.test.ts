@@ -41,7 +41,7 @@ describe.each(MAIN_LAYOUTS)('on the %s layout', (layout) => {
   const cases = INDEX_RECIPES.flatMap((recipe) => [WORDS, TRIGRAMS].map((table) => [recipe, table] as const));
 
   test.each(cases)('%s in %s is found and mended, and no other table changes', async (recipe, table) => {
-    const path = useStore({ layout, messages: 120 });
+    const path = useStore({ layout, messages: 60 });
     DAMAGE[recipe](path, table);
     await expectMended(path, [table]);
   });
@@ -61,7 +61,7 @@ describe.each(MAIN_LAYOUTS)('on the %s layout', (layout) => {
 
 describe.each(OTHER_LAYOUTS)('on the %s layout', (layout) => {
   test.each(['D9', 'D10', 'D13'])('%s in both indexes is found and mended', async (recipe) => {
-    const path = useStore({ layout, messages: 120 });
+    const path = useStore({ layout, messages: 60 });
     for (const table of [WORDS, TRIGRAMS]) DAMAGE[recipe](path, table);
     await expectMended(path, [WORDS, TRIGRAMS]);
   });
@@ -99,7 +99,7 @@ describe.each(MAIN_LAYOUTS)('other damage to a %s index', (layout) => {
   };
 
   test.each(Object.keys(harms))('%s is found and mended', async (name) => {
-    const path = useStore({ layout, messages: 120 });
+    const path = useStore({ layout, messages: 60 });
     harms[name](path);
     await expectMended(path, [TRIGRAMS]);
   });

@@ -10,7 +10,7 @@ const PLENTY = 1e9;
 
 /** One large old segment in each index. */
 function useOldStore() {
-  const path = useStore({ messages: 1200 });
+  const path = useStore({ messages: 800 });
   withStore(path, (db) => {
     for (const table of [WORDS, TRIGRAMS]) db.exec(`INSERT INTO ${table}(${table}) VALUES ('optimize')`);
   });

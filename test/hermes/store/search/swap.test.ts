@@ -93,7 +93,7 @@ test('an index that Hermes switched off is rebuilt and switched on', async () =>
   run(path, "INSERT INTO state_meta VALUES ('fts_stale', '1'), ('fts_rebuild_deferral', '{}')");
   expect(probeStore(path).damage).toMatchObject([{ kind: 'stale', failsWrites: false }, { kind: 'stale' }]);
   await mend(path);
-  expect(metaOf(path)).toEqual({ 'goal:s0': expect.any(String), fts_storage_version: '2', [TOOL_MARK]: '200' });
+  expect(metaOf(path)).toEqual({ 'goal:s0': expect.any(String), fts_storage_version: '2', [TOOL_MARK]: '120' });
 
   withStore(path, (db) => addMessages(db, 120));
   run(path, 'DELETE FROM messages WHERE id > 2');
