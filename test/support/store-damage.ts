@@ -78,6 +78,6 @@ export const DAMAGE = {
     ),
 };
 
-export type Recipe = keyof typeof DAMAGE;
+type Recipe = keyof typeof DAMAGE;
 
 export const INDEX_RECIPES = Object.keys(DAMAGE).filter((name) => name !== 'D11' && name !== 'D14') as Recipe[];
