@@ -1,4 +1,3 @@
-import { readGatewayState } from '../hermes/gateway/process.js';
 import { profileAt } from '../hermes/home.js';
 import { messageOf } from '../system/errors.js';
 import { describeMissing, handOverKeys } from './hand-over.js';
@@ -20,6 +19,7 @@ async function prepare(): Promise<string[]> {
     return [`${manifestPath(stateDir)} is gone. Run \`sudo hermes-upkeep secrets migrate\` to rebuild it.`];
   const missing = await handOverKeys(manifest);
   if (missing.length === 0) return [];
+  const { readGatewayState } = await import('../hermes/gateway/process.js');
   const served = [host, ...(readGatewayState(profileAt(manifest.root, host))?.servedProfiles ?? [])];
   return missing
     .filter(({ profile }) => served.includes(profile))

@@ -10,12 +10,16 @@ const addKey = native(
 );
 const keyctlInto = native('long syscall(long number, long operation, long key, void *buffer, size_t size)');
 const keyctlPair = native('long syscall(long number, long operation, long key, long ring)');
+const keyctlFind = native(
+  'long syscall(long number, long operation, long ring, const char *type, const char *name, long to)',
+);
 
 const THREAD_KEYRING = -1;
 const USER_KEYRING = -4;
 const DESCRIBE = 6;
 const LINK = 8;
 const UNLINK = 9;
+const SEARCH = 10;
 const READ = 11;
 
 /** The keys of type `user` in `@u`, by name. None where the keyring is closed to us, as in most containers. */
@@ -29,6 +33,12 @@ export function listUserKeys(): Map<string, number> {
     if (name) keys.set(name, serial);
   }
   return keys;
+}
+
+export function findUserKey(name: string): number | undefined {
+  possessUserKeyring();
+  const serial = keyctlFind(SYS_KEYCTL, SEARCH, USER_KEYRING, 'user', name, 0);
+  return serial < 0 ? undefined : serial;
 }
 
 /** Undefined if it has expired or was revoked. */

@@ -57,7 +57,9 @@ export async function importKeys(command: Command, file: string | undefined, opt
 
 export async function remove(command: Command, name: string): Promise<void> {
   checkName(name);
-  const { session, profile } = await open(command);
+  const session = await openSession(command, { keepRoot: true });
+  // The profile itself may have been deleted.
+  const profile = profileAt(session.places.root, session.places.onlyProfile ?? DEFAULT_PROFILE);
   const key = findStoredKey(manifestToChange(session.places.stateDir, profile.root), profile, name);
   const removed = await perform(session, secretsJob, profile, removeRemedy(key), { question: `Delete ${name}?` });
   await report(session, profile, removed);

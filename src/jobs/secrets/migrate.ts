@@ -74,7 +74,7 @@ async function migrate(context: ActionContext, plan: MigrationPlan): Promise<Act
     context.signal.throwIfAborted();
     context.begin({ ...undo, profiles: names, isProven: true } satisfies MigrationIntent);
     restores.push(...profiles.map(rememberFiles));
-    for (const profile of profiles) await removePlaintext(profile, after);
+    for (const profile of profiles) await removeAll(profile, plan);
   } catch (error) {
     return putBack(context, error, { undo, restores, host: restores.length > 0 ? undefined : restarted.at(-1) });
   }
@@ -92,6 +92,12 @@ async function migrate(context: ActionContext, plan: MigrationPlan): Promise<Act
     hint: 'Old snapshots and backups may still hold them: run `hermes-upkeep secrets scan`.',
     details: { moved: moves.map(({ profile, name, store }) => ({ profile, name, store })), left: plan.left },
   };
+}
+
+async function removeAll(profile: Profile, { after, moves }: MigrationPlan): Promise<void> {
+  const removed = await removePlaintext(profile, after);
+  const kept = moves.find((move) => move.profile === profile.name && !move.isCopy && !removed.includes(move.name));
+  if (kept) throw new KnownError('keys-changed', `${kept.where} changed during the migration.`, 'Run the command again.');
 }
 
 /** Every platform that was connected must be connected again. */

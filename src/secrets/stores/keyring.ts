@@ -1,12 +1,12 @@
 import { DEFAULT_PROFILE } from '../../hermes/home.js';
-import { addUserKey, listUserKeys, readUserKey, removeUserKey } from '../../system/keyctl.js';
+import { addUserKey, findUserKey, readUserKey, removeUserKey } from '../../system/keyctl.js';
 import { Secret } from '../secret.js';
 import { type KeyId, labelOf, type Store } from './store.js';
 
 /** The kernel's `@u`. It is empty after a reboot. */
 export const keyringStore: Store = {
   async get(id: KeyId): Promise<Secret | undefined> {
-    const serial = listUserKeys().get(descriptionOf(id));
+    const serial = findUserKey(descriptionOf(id));
     return serial === undefined ? undefined : Secret.fromText(readUserKey(serial));
   },
 
@@ -15,7 +15,7 @@ export const keyringStore: Store = {
   },
 
   async remove(id: KeyId): Promise<void> {
-    const serial = listUserKeys().get(descriptionOf(id));
+    const serial = findUserKey(descriptionOf(id));
     if (serial !== undefined) removeUserKey(serial);
   },
 };
