@@ -97,7 +97,8 @@ async function migrate(context: ActionContext, plan: MigrationPlan): Promise<Act
 async function removeAll(profile: Profile, { after, moves }: MigrationPlan): Promise<void> {
   const removed = await removePlaintext(profile, after);
   const kept = moves.find((move) => move.profile === profile.name && !move.isCopy && !removed.includes(move.name));
-  if (kept) throw new KnownError('keys-changed', `${kept.where} changed during the migration.`, 'Run the command again.');
+  if (kept)
+    throw new KnownError('keys-changed', `${kept.where} changed during the migration.`, 'Run the command again.');
 }
 
 /** Every platform that was connected must be connected again. */
