@@ -11,12 +11,6 @@ export const UPKEEP_UNIT = 'hermes-upkeep.service';
 /** Sends the alert when the daemon has died, so it needs the same credentials. */
 export const FAILURE_UNIT = 'hermes-upkeep-failed.service';
 
-/** Our own unit, in the scope where it is installed. */
-export function installedUpkeepUnit(): Unit | undefined {
-  const units = (['user', 'system'] as const).map((scope) => ({ scope, name: UPKEEP_UNIT }));
-  return units.find((unit) => existsSync(unitPath(unit)));
-}
-
 /** The unit's own file, or with `dropIn` (such as `50-secrets.conf`) one of its drop-ins. */
 export function unitPath({ scope, name }: Unit, dropIn?: string): string {
   // The user's manager does not see an XDG_CONFIG_HOME that a shell has set.

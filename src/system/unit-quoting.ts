@@ -17,16 +17,15 @@ export function environmentLines(variables: Record<string, string>): string {
     .join('\n');
 }
 
-/** One word of a setting that takes a list, such as `ReadWritePaths=`. */
-export function quoteWord(word: string): string {
-  const escaped = plainValue(word.replace(/["\\]/g, '\\$&'));
-  return /^[\w@%+=:,./-]+$/.test(escaped) ? escaped : `"${escaped}"`;
-}
-
 /** The value of a setting that systemd does not unquote, such as `User=` or `LoadCredential=`. */
 export function plainValue(text: string): string {
   if (/\p{Cc}/u.test(text)) {
     throw new UsageError(`${JSON.stringify(text)} has a control character, which cannot stand in a systemd unit.`);
   }
   return text.replaceAll('%', '%%');
+}
+
+function quoteWord(word: string): string {
+  const escaped = plainValue(word.replace(/["\\]/g, '\\$&'));
+  return /^[\w@%+=:,./-]+$/.test(escaped) ? escaped : `"${escaped}"`;
 }

@@ -1,5 +1,5 @@
 import { MINUTE, SECOND } from '../../system/duration.js';
-import { KnownError, Refusal } from '../../system/errors.js';
+import { KnownError } from '../../system/errors.js';
 import { type Account, hasRoot } from '../../system/privilege.js';
 import { type Scope, showUnit, type Unit } from '../../system/systemctl.js';
 import { manageUnits, ownCommand, UPKEEP_UNIT, unitPath, writeUnitFile } from '../../system/unit-files.js';
@@ -24,11 +24,6 @@ const PASSING_FOLDERS = /^\/tmp\/|\/_npx\//;
 
 /** All but the start of the daemon. It refuses before any change if a step could not be done. */
 export async function planInstall({ scope, account, places, gateways }: Installation): Promise<Step[]> {
-  const passing = ownCommand().find((path) => PASSING_FOLDERS.test(path));
-  if (passing) {
-    const message = `The unit would run ${passing}, which is in a folder that gets cleaned out.`;
-    throw new Refusal('temporary-package', message, 'Install the package with `npm install --global` first.');
-  }
   await requireScope(scope, account);
   const steps: Step[] = [];
   for (const other of await installedScopes(account)) {
@@ -55,6 +50,11 @@ export function startStep({ scope, account }: Installation): Step {
 /** What still stands between the daemon and its work, each with the command that removes it. */
 export async function findObstacles({ scope, account, gateways }: Installation): Promise<string[]> {
   const obstacles: string[] = [];
+  const passing = ownCommand().find((path) => PASSING_FOLDERS.test(path));
+  if (passing) {
+    const remedy = 'Install the package with `npm install --global`, and run this again from there.';
+    obstacles.push(`The unit runs ${passing}, in a folder that gets cleaned out. ${remedy}`);
+  }
   if (!lingers(account) && [scope, ...gateways.map((unit) => unit.scope)].includes('user')) {
     const what = scope === 'user' ? 'hermes-upkeep' : 'the gateway';
     obstacles.push(
