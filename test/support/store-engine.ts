@@ -4,11 +4,11 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
-import { fingerprintTables } from '#src/hermes/store/fingerprints.js';
 import { buildDrafts } from '#src/hermes/store/search/build.js';
 import { checkSnapshot } from '#src/hermes/store/search/deep-check.js';
 import { swapIn, sweep } from '#src/hermes/store/search/swap.js';
 import { takeSnapshot } from '#src/hermes/store/snapshot.js';
+import { listDataTables } from '#src/hermes/store/tables.js';
 import { createStore, type StoreOptions, withStore } from './store.js';
 
 let copies = 0;
@@ -45,8 +45,15 @@ export async function mend(
   return { verdict, built, written };
 }
 
+/** The number of rows and a digest of every value, for each table outside the indexes. */
 export function dataOf(path: string) {
-  return withStore(path, (db) => fingerprintTables(db.exec('PRAGMA writable_schema = ON')));
+  return withStore(path, (db) => {
+    const fingerprint = (table) => {
+      const rows = db.prepare(`SELECT * FROM "${table}" NOT INDEXED`).raw().all();
+      return [table, { rows: rows.length, digest: createHash('sha1').update(JSON.stringify(rows)).digest('hex') }];
+    };
+    return Object.fromEntries(listDataTables(db.exec('PRAGMA writable_schema = ON')).map(fingerprint));
+  });
 }
 
 /** SQLite's own checks of the file, and of each index against its source. */

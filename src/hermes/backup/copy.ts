@@ -1,11 +1,11 @@
 // Everything here opens SQLite, so it runs in a child process.
 import { copyFileSync, existsSync } from 'node:fs';
 import { messageOf } from '../../system/errors.js';
-import { countRows, listDataTables } from '../store/fingerprints.js';
 import { readDatabase } from '../store/open.js';
 import { classifyError } from '../store/result-codes.js';
 import { checkSnapshot } from '../store/search/deep-check.js';
 import { takeSnapshot } from '../store/snapshot.js';
+import { countRows, listDataTables } from '../store/tables.js';
 import type { Source } from './databases.js';
 
 export interface Condition {

@@ -1,6 +1,6 @@
-import { countRows } from '../store/fingerprints.js';
 import { type Connection, quoteName } from '../store/open.js';
 import { hasResultCode } from '../store/result-codes.js';
+import { countRows } from '../store/tables.js';
 import type { Remains } from './open-remains.js';
 import { addBackupRows, type Renumbering } from './returning-rows.js';
 import { type Gap, idsInGaps, salvageRows, WHOLE_TABLE } from './salvage.js';

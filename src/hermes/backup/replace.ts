@@ -3,10 +3,10 @@ import { chmodSync, chownSync, copyFileSync, existsSync, realpathSync, renameSyn
 import { basename, dirname, join } from 'node:path';
 import { Refusal } from '../../system/errors.js';
 import { makePrivateDir, syncToDisk, unlessMissing } from '../../system/files.js';
-import { listDataTables } from '../store/fingerprints.js';
 import { openReadOnly, quoteName, readDatabase, sqliteError } from '../store/open.js';
 import { classifyError } from '../store/result-codes.js';
 import { playBackJournal } from '../store/search/swap.js';
+import { listDataTables } from '../store/tables.js';
 import { contentStamp, type Source } from './databases.js';
 import { ifReadable } from './table.js';
 

@@ -1,6 +1,6 @@
 import { existsSync, statSync } from 'node:fs';
-import { countRows } from '../store/fingerprints.js';
 import { readDatabase } from '../store/open.js';
+import { countRows } from '../store/tables.js';
 
 /** Zero for a store that is gone or empty, and undefined for one that cannot be read. Call it in a child. */
 export function countMessages(stores: string[]): (number | undefined)[] {

@@ -45,7 +45,7 @@ async function copyIfInWalMode(source: string, destination: string, copy: number
 }
 
 /** Also works on a file whose schema does not parse. */
-export function isInWalMode(db: Connection): boolean {
+function isInWalMode(db: Connection): boolean {
   db.unsafeMode(true).pragma('writable_schema = ON');
   return db.pragma('journal_mode', { simple: true }) === 'wal';
 }

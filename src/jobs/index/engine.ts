@@ -1,9 +1,9 @@
-import type * as Fingerprints from '../../hermes/store/fingerprints.js';
 import type * as Build from '../../hermes/store/search/build.js';
 import type * as DeepCheck from '../../hermes/store/search/deep-check.js';
 import type * as LiveCheck from '../../hermes/store/search/live-check.js';
 import type * as Swap from '../../hermes/store/search/swap.js';
 import type * as Snapshot from '../../hermes/store/snapshot.js';
+import type * as Tables from '../../hermes/store/tables.js';
 import { type ChildOptions, openChild, type Remote } from '../../system/child.js';
 
 /** The code that opens SQLite, running in one child process. */
@@ -11,7 +11,7 @@ export interface Engine {
   live: Remote<typeof LiveCheck>;
   snapshot: Remote<typeof Snapshot>;
   deep: Remote<typeof DeepCheck>;
-  tables: Remote<typeof Fingerprints>;
+  tables: Remote<typeof Tables>;
   build: Remote<typeof Build>;
   swap: Remote<typeof Swap>;
 }
@@ -25,7 +25,7 @@ export async function withEngine<T>(options: ChildOptions, work: (engine: Engine
       live: load('search/live-check'),
       snapshot: load('snapshot'),
       deep: load('search/deep-check'),
-      tables: load('fingerprints'),
+      tables: load('tables'),
       build: load('search/build'),
       swap: load('search/swap'),
     });

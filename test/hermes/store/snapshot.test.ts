@@ -51,12 +51,3 @@ test('a file of junk is damaged, and a FIFO is unreadable without being opened',
   expect(classifyError(await snapshotOf(path).catch((error) => error))).toBe('damaged');
   expect(classifyError(await snapshotOf(`${path}.fifo`).catch((error) => error))).toBe('unreadable');
 });
-
-test('a fingerprint sees past a NUL, and tells NULL from empty text', () => {
-  const path = useStore({ messages: 4 });
-  const digests = ["char(0) || 'a'", "char(0) || 'b'", "''", 'NULL'].map((value) => {
-    withStore(path, (db) => db.exec(`UPDATE messages SET reasoning = ${value}`));
-    return dataOf(path).messages.digest;
-  });
-  expect(new Set(digests).size).toBe(4);
-});

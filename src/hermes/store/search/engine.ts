@@ -2,6 +2,7 @@ import { readSync } from 'node:fs';
 import { runCommand } from '../../../system/command.js';
 import { SECOND } from '../../../system/duration.js';
 import { withFile } from '../../../system/files.js';
+import { sandboxPrefix } from '../../gateway/wrapper.js';
 import type { Profile } from '../../home.js';
 import { findHermesPython } from '../../installation.js';
 
@@ -31,6 +32,7 @@ export async function findEngineHints(profile: Profile, path: string, signal?: A
 async function askPython(profile: Profile, signal?: AbortSignal): Promise<number | undefined> {
   const python = await findHermesPython(profile);
   if (!python) return undefined;
-  const { stdout } = await runCommand([python, '-I', '-S', '-c', PRINT_VERSION], { timeoutMs: 30 * SECOND, signal });
+  const argv = [...sandboxPrefix(profile), python, '-I', '-S', '-c', PRINT_VERSION];
+  const { stdout } = await runCommand(argv, { timeoutMs: 30 * SECOND, signal });
   return Number(stdout);
 }

@@ -1,5 +1,5 @@
-import { listDataTables } from '../fingerprints.js';
 import { type Connection, hasResultCode, quoteName } from '../open.js';
+import { listDataTables } from '../tables.js';
 import { type Layout, UNSWEPT_MARKER } from './layout.js';
 import { editSchema, thenUndo } from './schema-edit.js';
 import { objectNames, type SearchIndex, shadowTables, storedSql } from './search-index.js';

@@ -75,7 +75,8 @@ export function scrubBlocks(db: Connection, name: string, budgetBytes: number, b
 
   for (const stretch of stretches.sort((one, other) => lastRead(one) - lastRead(other))) {
     // Something is always read, so that the other index cannot use up every turn.
-    if (spentBytes > 0 && spentBytes >= budgetBytes) return { memory, changed, spentBytes, readSince: lastRead(stretch) };
+    if (spentBytes > 0 && spentBytes >= budgetBytes)
+      return { memory, changed, spentBytes, readSince: lastRead(stretch) };
     scrub(stretch);
   }
   return { memory, changed, spentBytes, readSince: startedAt };

@@ -1,7 +1,7 @@
 import Database from 'better-sqlite3';
 import { KnownError, Refusal } from '../../../system/errors.js';
-import { countRows } from '../fingerprints.js';
 import { type Connection, hasResultCode, refuseHarmfulOpen } from '../open.js';
+import { countRows } from '../tables.js';
 import { type BuiltIndex, isBackfilling } from './build.js';
 import { applyChanges, attachDraft, findChanges, movesMark } from './draft.js';
 import { BACKFILL_KEYS } from './index-sql.js';
