@@ -15,6 +15,10 @@ export function printStatus(overview: Overview): void {
   const { state, verdict, daemon, jobs, findings } = overview;
   for (const line of wrap(verdict)) print(paint(state, line));
   if (!daemon.running) print('  → Start it: hermes-upkeep install');
+  if (overview.damagedLedger)
+    printWrapped(
+      `The ledger was damaged, so a pause and the history are gone. It is kept as ${overview.damagedLedger}`,
+    );
   if (jobs.length > 0) {
     print();
     print(

@@ -50,10 +50,19 @@ export interface LookContext<Settings = unknown> {
   memory: Memory;
   /** Our own state folder. */
   stateDir: string;
-  /** When we had a gateway stopped in the last week, in epoch milliseconds. */
-  ownStops(): { from: number; to: number }[];
+  /** When we had a gateway stopped in the last week, oldest first. */
+  ownStops(): OwnStop[];
   /** Names the step under way, for someone who waits at a terminal. */
   progress(step: string): void;
+}
+
+export interface OwnStop {
+  /** The profile that hosts the gateway. */
+  profile: string;
+  /** Epoch milliseconds. */
+  from: number;
+  to: number;
+  cameBack: boolean;
 }
 
 /** JSON values that last across restarts. Setting an equal value writes nothing; `undefined` removes. */

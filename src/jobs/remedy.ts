@@ -36,6 +36,8 @@ export interface ActionContext<Settings = unknown> extends LookContext<Settings>
    * A start that fails does not throw: it sets `trouble`, and the runner turns the action's outcome to `failed`.
    */
   whileStopped<Value>(work: () => Promise<Value>, options?: StopOptions): Promise<Stopped<Value>>;
+  /** Throws the `Refusal` that `whileStopped` would give now, so that long preparations are not made in vain. */
+  refuseUnlessStoppable(): Promise<void>;
 }
 
 export interface StopOptions {
@@ -43,6 +45,8 @@ export interface StopOptions {
   profile?: Profile;
   /** False cuts running turns short. Only for a gateway that is wedged, or whose writes are failing. */
   drain?: boolean;
+  /** Asked once no new turn can start. If true, `work` runs under the live gateway after all. */
+  unless?: () => boolean;
   /** Start it even if it was not running. Never for a gateway that the operator stopped. */
   startIfDown?: boolean;
 }

@@ -22,6 +22,8 @@ export interface Overview {
   parked: { id: string; kind: string; profile: string; title: string; cause: string; since: string }[];
   backups: { profile: string; id?: string; createdAt?: string; bytes?: number }[];
   alerts: { undelivered: number; problem?: string };
+  /** Where a damaged ledger was put, until the daemon has sent word of it. */
+  damagedLedger?: string;
 }
 
 export interface JobOverview {

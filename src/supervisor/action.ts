@@ -1,3 +1,4 @@
+import { gatewayHost } from '../hermes/gateway/process.js';
 import type { Profile } from '../hermes/home.js';
 import type { Job } from '../jobs/job.js';
 import type { ActionContext, ActionResult, Remedy } from '../jobs/remedy.js';
@@ -5,7 +6,7 @@ import { formatDuration, formatTime, HOUR } from '../system/duration.js';
 import { codeOf, KnownError, messageOf, Refusal } from '../system/errors.js';
 import { counted, oneLine } from '../system/text.js';
 import { type Applied, conclude, describeWindow } from './conclusion.js';
-import { type Downtime, whileStopped } from './gateway/outage.js';
+import { controlForStop, type Downtime, whileStopped } from './gateway/outage.js';
 import { type ActionRecord, budgetSpentAt, saveAction } from './ledger/actions.js';
 import type { Ledger } from './ledger/ledger.js';
 import { contextFor, withJobLock } from './look.js';
@@ -101,6 +102,7 @@ export async function runAction<Settings>(
     ...contextFor(supervisor, job, profile, { signal }),
     progress,
     begin,
+    refuseUnlessStoppable: async () => void (await controlForStop(supervisor, gatewayHost(profile))),
     whileStopped: async (work, options) => {
       if (record.id === null) begin();
       return whileStopped({ supervisor, downtime, signal, progress }, work, {

@@ -125,6 +125,7 @@ export class Daemon {
       this.stop();
       return;
     }
+    ledger.followReplacement();
     this.#schedule.runDue();
     bestEffort(this.supervisor, 'work out the verdict', () => {
       const profiles = listProfiles(places.root).map(({ name }) => name);

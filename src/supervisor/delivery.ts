@@ -1,20 +1,22 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { listProfiles } from '../hermes/home.js';
-import { homeChannel, telegramApiUrl } from '../hermes/telegram.js';
 import { type Destination, type SendResult, sendText } from '../report/telegram.js';
 import { findAlertToken } from '../secrets/lookup.js';
 import { formatTime, MINUTE, SECOND } from '../system/duration.js';
 import { KnownError, messageOf } from '../system/errors.js';
 import { tryLock } from '../system/lock.js';
-import { TELEGRAM_API_URL } from '../system/telegram-api.js';
+import { noteDelivered, routeOf } from './alert-route.js';
 import { NO_TOKEN, readDeliveryState, saveDeliveryState } from './delivery-state.js';
-import { ownMemory } from './ledger/memory.js';
-import { nextMessage, nextRequest, type OutboxMessage, rejectMessage, removeMessage } from './ledger/outbox.js';
+import {
+  nextMessage,
+  nextRequest,
+  type OutboxMessage,
+  rejectMessage,
+  removeMessage,
+  retryRejected,
+} from './ledger/outbox.js';
 import { lockPath } from './places.js';
 import { deliverRequests } from './requests.js';
 import type { Supervisor } from './supervisor.js';
-
-type Route = Omit<Destination, 'token' | 'chatId'> & { chatId?: string };
 
 /** Telegram allows about one message a second in a chat. */
 const PACE_MS = SECOND;
@@ -49,9 +51,7 @@ export async function sendAlert(supervisor: Supervisor, text: string, signal?: A
   if (!to) return { outcome: 'later', error: readDeliveryState(supervisor.ledger).problem ?? '' };
   const result = await sendText(to, text, signal);
   signal?.throwIfAborted();
-  if (result.outcome === 'sent' && result.chatId !== to.chatId) {
-    ownMemory(supervisor.ledger).set(`chat-moved ${routeOf(supervisor).chatId}`, result.chatId);
-  }
+  if (result.outcome === 'sent') noteDelivered(supervisor.ledger, to, result.chatId);
   noteProblem(supervisor, result.outcome === 'sent' ? undefined : result);
   return result;
 }
@@ -68,7 +68,7 @@ export async function findDestination(supervisor: Supervisor): Promise<Destinati
       throw new KnownError('no-alert-chat', 'Alerts are off: there is no chat to send them to.', hint);
     }
     if (readDeliveryState(ledger).isUnset) saveDeliveryState(ledger, {});
-    return { ...route, token, chatId: ownMemory(ledger).get<string>(`chat-moved ${chatId}`) ?? chatId };
+    return { ...route, token, chatId };
   } catch (error) {
     const problem = [messageOf(error), error instanceof KnownError && error.hint].filter(Boolean).join(' ');
     const reason = error instanceof KnownError ? error.reason : 'alert-undelivered';
@@ -79,34 +79,12 @@ export async function findDestination(supervisor: Supervisor): Promise<Destinati
   }
 }
 
-/** The config decides; for the rest, Hermes's own settings do. */
-function routeOf({ config: { telegram }, places, ledger }: Supervisor): Route {
-  const memory = ownMemory(ledger);
-  let hermes: Route;
-  try {
-    const profiles = listProfiles(places.root);
-    const profile = profiles.find(homeChannel) ?? profiles[0];
-    hermes = profile ? { apiUrl: telegramApiUrl(profile), ...homeChannel(profile) } : { apiUrl: TELEGRAM_API_URL };
-    memory.set('hermes-route', hermes);
-  } catch (error) {
-    // The alert may be that Hermes's config no longer parses.
-    const known = memory.get<Route>('hermes-route');
-    if (!known && !telegram.chat_id) throw error;
-    hermes = known ?? { apiUrl: TELEGRAM_API_URL };
-  }
-  const chat = telegram.chat_id === undefined ? hermes : { chatId: String(telegram.chat_id), threadId: undefined };
-  return {
-    apiUrl: telegram.api_url ?? hermes.apiUrl,
-    chatId: chat.chatId,
-    threadId: telegram.thread_id ?? chat.threadId,
-  };
-}
-
 function noteProblem({ ledger, log }: Supervisor, failure: Exclude<SendResult, { outcome: 'sent' }> | undefined): void {
   const before = readDeliveryState(ledger);
   if (!failure) {
     if (before.problem) log({ priority: 'notice', message: 'Alerts reach Telegram again.' });
     saveDeliveryState(ledger, {});
+    retryRejected(ledger);
     return;
   }
   const isFinal = failure.outcome === 'rejected';

@@ -5,10 +5,10 @@ import { formatDuration, HOUR } from '../system/duration.js';
 import { KnownError, messageOf } from '../system/errors.js';
 import { withLock } from '../system/lock.js';
 import { oneLine } from '../system/text.js';
-import { settingsOf } from './config/schema.js';
-import { recentStops } from './ledger/actions.js';
+import { controlsOf, settingsOf } from './config/schema.js';
 import { saveFindings } from './ledger/findings.js';
 import { memoryOf } from './ledger/memory.js';
+import { recentStops } from './ledger/stops.js';
 import { lockPath, selectedProfiles } from './places.js';
 import { bestEffort, type Supervisor } from './supervisor.js';
 
@@ -36,6 +36,8 @@ export function lookAt<Settings>(
       supervisor.shutdown.throwIfAborted();
       return [failedLook<Settings>(job, error)];
     });
+    // Nothing would ever bring them up to date.
+    if (!controlsOf(supervisor.config, job).enabled) return observations;
     const findings = observations.map((observation) => toFinding(job, profile, observation));
     bestEffort(supervisor, 'store the findings', () =>
       saveFindings(supervisor.ledger, job.name, profile.name, findings),

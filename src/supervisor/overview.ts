@@ -54,6 +54,7 @@ export function takeOverview(ledger: Ledger, places: Places): Overview {
       };
     }),
     alerts: { undelivered: countUndelivered(ledger), problem: readDeliveryState(ledger).problem },
+    damagedLedger: ledger.setAsideAt(),
   };
 }
 

@@ -13,7 +13,7 @@ import { pruneHistory } from './ledger/prune.js';
 import { noteWatching } from './ledger/runs.js';
 import { currentPause } from './pause.js';
 import { lockPath } from './places.js';
-import { hasUnfinishedWork, mendLostLedger, withActionLock } from './recovery.js';
+import { hasUnfinishedWork, withActionLock } from './recovery.js';
 import type { Lane, Schedule } from './schedule.js';
 import type { Supervisor } from './supervisor.js';
 import { verdictOf, worstState } from './verdict.js';
@@ -52,7 +52,6 @@ export async function recoverIfNeeded(supervisor: Supervisor): Promise<void> {
   if (hasUnfinishedWork(supervisor) && !isLocked(lockPath(supervisor.places, 'action'))) {
     await withActionLock(supervisor, async () => {});
   }
-  mendLostLedger(supervisor);
 }
 
 function lane(name: string, schedule: string, work: () => unknown): Lane {

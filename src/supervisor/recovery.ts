@@ -6,12 +6,12 @@ import type { ActionContext, ActionResult } from '../jobs/remedy.js';
 import { alertText } from '../report/alert-text.js';
 import { withLock } from '../system/lock.js';
 import { runAction } from './action.js';
-import { recentAudit } from './audit.js';
 import { bringBack } from './gateway/bring-back.js';
 import type { Downtime } from './gateway/outage.js';
 import { listOutages, removeDrafts } from './gateway/outage-record.js';
-import { type ActionRecord, saveAction, unfinishedActions } from './ledger/actions.js';
+import { type ActionRecord, unfinishedActions } from './ledger/actions.js';
 import { enqueue } from './ledger/outbox.js';
+import { mendLostLedger } from './lost-ledger.js';
 import { lockPath } from './places.js';
 import { bestEffort, type Supervisor } from './supervisor.js';
 
@@ -28,53 +28,11 @@ export function withActionLock<T>(
   return withLock(lockPath(supervisor.places, 'action'), locked, whileWaiting);
 }
 
-/** True while an action is under way, or was cut short. */
+/** True while an action is under way or was cut short, and after the ledger was set aside. */
 export function hasUnfinishedWork({ ledger, places }: Supervisor): boolean {
-  return listOutages(places.stateDir).length > 0 || unfinishedActions(ledger).length > 0;
-}
-
-/** After a damaged ledger was set aside: says so, and counts the budgets again from the audit trail. */
-export function mendLostLedger({ ledger, places, log }: Supervisor): void {
-  const aside = ledger.setAsideAt;
-  if (!aside) return;
-  const message = `Our own ledger was damaged. It is kept as ${aside}, and a new one is begun. Hermes's data is not affected.`;
-  log({ priority: 'err', reason: 'ledger-damaged', message });
-  ledger.atomically(() => {
-    for (const {
-      time,
-      durationMs,
-      status,
-      budget,
-      job,
-      profile,
-      action,
-      target,
-      actor,
-      incident,
-      reason,
-    } of recentAudit(places.stateDir)) {
-      if (!budget) continue;
-      const startedAt = Date.parse(time);
-      const limits = { budgetMax: budget.max, budgetWindowMs: budget.windowMs, counts: 1 } as const;
-      const end = { endedAt: startedAt + durationMs, outcome: status, reason };
-      saveAction(ledger, {
-        id: null,
-        job,
-        profile,
-        action,
-        target,
-        actor,
-        incident,
-        data: null,
-        startedAt,
-        ...limits,
-        ...end,
-      });
-    }
-    const closing = 'A pause must be set again, and what we had parked must be released with Hermes itself.';
-    enqueue(ledger, alertText({ title: "the supervisor's ledger was damaged", lines: [message], closing }));
-  });
-  ledger.setAsideAt = undefined;
+  return (
+    listOutages(places.stateDir).length > 0 || unfinishedActions(ledger).length > 0 || ledger.setAsideAt() !== undefined
+  );
 }
 
 async function recover(supervisor: Supervisor): Promise<void> {

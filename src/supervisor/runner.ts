@@ -1,3 +1,4 @@
+import { gatewayHost } from '../hermes/gateway/process.js';
 import type { Profile } from '../hermes/home.js';
 import type { Job, Observation, Pass } from '../jobs/job.js';
 import type { Remedy } from '../jobs/remedy.js';
@@ -24,6 +25,8 @@ interface Offer {
 
 const FIRST_RETRY_MS = { refused: MINUTE, unneeded: MINUTE, failed: 5 * MINUTE };
 const LONGEST_RETRY_MS = HOUR;
+/** How long an alert waits for its remedy, so that the two can be one message. */
+const PATIENCE_MS = MINUTE;
 
 /** Decides what the daemon does about what a job finds. */
 export class Runner {
@@ -33,16 +36,24 @@ export class Runner {
 
   /** False if another action got in the way, and the pass is to be run again. */
   async runPass(job: Job, pass: Pass): Promise<boolean> {
-    // While we have a gateway stopped, a look would only find our own doing, and would hold its database open.
-    const isInOutage = (): boolean => listOutages(this.supervisor.places.stateDir).length > 0;
     let isComplete = true;
     for (const profile of profilesFor(this.supervisor, job)) {
-      if (isInOutage()) return false;
+      if (this.#isInOutage(job, profile)) {
+        isComplete = false;
+        continue;
+      }
       const observations = await lookAt(this.supervisor, job, profile, pass);
-      if (observations.some(({ state }) => state !== 'ok') && isInOutage()) return false;
-      if (!(await this.#respond(job, profile, observations))) isComplete = false;
+      const isOurDoing = observations.some(({ state }) => state !== 'ok') && this.#isInOutage(job, profile);
+      // What a deep look found is in the job's memory, so a cheaper one can take it from there.
+      if ((isOurDoing || !(await this.#respond(job, profile, observations))) && pass !== 'deep') isComplete = false;
     }
     return isComplete;
+  }
+
+  /** While we have its gateway stopped, a look would only find our own doing, and would hold its database open. */
+  #isInOutage({ scope }: Job, profile: Profile): boolean {
+    const outages = listOutages(this.supervisor.places.stateDir);
+    return outages.some(({ host }) => scope === 'home' || host.name === gatewayHost(profile).name);
   }
 
   async #respond(job: Job, profile: Profile, observations: Observation[]): Promise<boolean> {
@@ -56,7 +67,11 @@ export class Runner {
 
     for (const offer of due) {
       // Waiting would leave us acting on an old look.
-      if (isLocked(lockPath(supervisor.places, 'action'))) return false;
+      if (isLocked(lockPath(supervisor.places, 'action'))) {
+        const keptWaiting = offer.answers.filter(({ incident }) => Date.now() - incident.openedAt >= PATIENCE_MS);
+        announce(supervisor, keptWaiting, 'another action has to end first');
+        return false;
+      }
       await withActionLock(supervisor, () => this.#apply(job, profile, offer));
     }
     return true;

@@ -93,3 +93,13 @@ test("the token is taken neither from the environment nor from Hermes's .env", a
   });
   expect(scratch.telegram.calls).toEqual([]);
 });
+
+test("a change in Hermes's config does not send the token to another server", async () => {
+  const scratch = await useScratch({ telegram: { api_url: null } });
+  const other = await useServer(new FakeTelegram());
+  for (const { url } of [scratch.telegram, other]) {
+    scratch.write('.hermes/config.yaml', `platforms: {telegram: {extra: {base_url: "${url}/bot"}}}`);
+    await scratch.upkeep('alert', 'test');
+  }
+  expect([scratch.telegram.alerts.length, other.calls.length]).toEqual([2, 0]);
+});

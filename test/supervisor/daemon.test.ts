@@ -148,3 +148,12 @@ test('the heartbeat stops while a job cannot complete', async () => {
   await (await startDaemon()).logged('No heartbeat went out. The index job is not completing.');
   expect(scratch.telegram.calls).toEqual([]);
 });
+
+test('a damaged ledger that `status` sets aside is shown, and then alerted', async () => {
+  const { scratch, telegram, startDaemon } = await setUp();
+  scratch.write(join(scratch.stateDirectory, 'ledger.db'), 'not a database'.repeat(100));
+  expect((await scratch.upkeep('status')).stdout).toContain('The ledger was damaged');
+  await startDaemon();
+  await telegram.alert(/ledger was damaged/);
+  expect((await scratch.upkeepJson('status')).damagedLedger).toBeUndefined();
+});

@@ -230,6 +230,21 @@ describe('remedies', () => {
     expect(remedy.appliedAt).toHaveLength(times);
   });
 
+  test('a failure that waits a minute for another action is told without its remedy', async () => {
+    const wait = useClock('2027-01-02T00:00Z');
+    const { see, places, alerts } = setUp();
+    const lock = tryLock(lockPath(places, 'action'));
+    for (let minute = 0; minute < 3; minute++, wait(MINUTE)) await see({ ...broken, remedy: mending() });
+    lock.release();
+    expect(alerts()).toEqual([expect.stringContaining('Not mended: another action has to end first.')]);
+  });
+
+  test('a look at a job that is switched off leaves no finding for status', async () => {
+    const { see, ledger } = setUp({ jobs: { host: { enabled: false } } });
+    await see(broken);
+    expect(latestFindings(ledger)).toEqual([]);
+  });
+
   test('while a typed command acts, the daemon does not, and looks again afterwards', async () => {
     const { see, places, alerts } = setUp();
     const remedy = mending();

@@ -2,7 +2,6 @@ import type { Command } from 'commander';
 import { alertText } from '../../report/alert-text.js';
 import { loadLastGoodConfig } from '../../supervisor/config/load.js';
 import { sendAlert } from '../../supervisor/delivery.js';
-import { retryRejected } from '../../supervisor/ledger/outbox.js';
 import { reportUnitFailure } from '../../supervisor/unit-failure.js';
 import { KnownError } from '../../system/errors.js';
 import { print, printJson } from '../output.js';
@@ -19,7 +18,6 @@ export function define(command: Command): void {
     const result = await sendAlert(session, text, session.shutdown);
     if (result.outcome !== 'sent')
       throw new KnownError('alert-undelivered', `The test alert was not sent. ${result.error}`);
-    retryRejected(session.ledger);
     await deliverNow(session);
     if (session.options.json) printJson({ sent: true, chatId: result.chatId });
     else print(`Sent a test alert to chat ${result.chatId}.`);

@@ -1,12 +1,11 @@
-import { describeFailure, runCommand } from '../../system/command.js';
 import { MINUTE, SECOND } from '../../system/duration.js';
 import { KnownError, Refusal } from '../../system/errors.js';
 import { hasRoot } from '../../system/privilege.js';
-import { cgroupOf } from '../../system/proc.js';
-import { type Scope, showUnit, systemctl, userManagerEnv } from '../../system/systemctl.js';
+import { type Scope, showUnit, systemctl } from '../../system/systemctl.js';
 import { manageUnits } from '../../system/unit-files.js';
 import { waitFor } from '../../system/wait.js';
 import type { Profile } from '../home.js';
+import { runStartCommand, runStopCommand } from './commands.js';
 import { markPlannedStop } from './markers.js';
 import { gatewayProcess } from './process.js';
 import type { GatewayControl } from './service.js';
@@ -38,7 +37,7 @@ export async function stopGateway(host: Profile, control: GatewayControl): Promi
   const failure =
     control.kind === 'unit'
       ? await manage(control.unit.scope, ['stop', '--', control.unit.name], COMMAND_TIMEOUT_MS).then(() => undefined)
-      : await runOperatorCommand(host, control.stop);
+      : await runStopCommand(host, control.stop, COMMAND_TIMEOUT_MS);
   // The marker may have ended the gateway before a stop command could find it, so the process is the judge.
   if (await waitFor(() => !gatewayProcess(host), { timeoutMs: failure ? 10 * SECOND : EXIT_TIMEOUT_MS, everyMs: 50 }))
     return;
@@ -46,35 +45,16 @@ export async function stopGateway(host: Profile, control: GatewayControl): Promi
   throw new KnownError('gateway-not-stopped', cause, 'Check gateway.unit or gateway.stop_command in the config.');
 }
 
-export async function startGateway(host: Profile, control: GatewayControl): Promise<void> {
+export async function startGateway(host: Profile, control: GatewayControl, timeoutMs: number): Promise<void> {
   if (control.kind === 'unit') {
     const { scope, name } = control.unit;
     // A hand-written unit may have hit its start limit. Most have not failed, and then this is an error.
     await manage(scope, ['reset-failed', '--', name]).catch(() => {});
     await manage(scope, ['start', '--', name], COMMAND_TIMEOUT_MS);
-  } else if (!gatewayProcess(host)) {
-    const failure = await runOperatorCommand(host, await outsideOurUnit(host, control.start));
-    if (failure) throw new KnownError('gateway-not-started', `The start command failed: ${failure}`);
-  }
+  } else if (!gatewayProcess(host)) await runStartCommand(host, control.start, timeoutMs);
 }
 
 /** Under sudo it uses root, since the rule that lets our user control a system gateway comes with `install`. */
 function manage(scope: Scope, args: string[], timeoutMs?: number): Promise<string> {
   return (hasRoot() ? manageUnits : systemctl)(scope, args, timeoutMs);
-}
-
-async function runOperatorCommand(host: Profile, argv: string[]): Promise<string | undefined> {
-  const env = { ...userManagerEnv(), HERMES_HOME: host.dir };
-  const result = await runCommand(argv, { timeoutMs: COMMAND_TIMEOUT_MS, env });
-  return result.code === 0 ? undefined : describeFailure(result);
-}
-
-/** What a start command leaves running, such as a tmux server, would otherwise share our sandbox and die with our unit. */
-async function outsideOurUnit(host: Profile, argv: string[]): Promise<string[]> {
-  if (!cgroupOf(process.pid)?.endsWith('/hermes-upkeep.service')) return argv;
-  if (!(await showUnit({ scope: 'user', name: 'default.target' }, ['Id']))) return argv;
-  const options = ['--user', '--quiet', '--collect', '--wait', '--property=KillMode=process'];
-  const env = [`--setenv=PATH=${process.env.PATH}`, `--setenv=HERMES_HOME=${host.dir}`];
-  // systemd would expand a dollar sign itself.
-  return ['systemd-run', ...options, ...env, '--', ...argv.map((word) => word.replaceAll('$', '$$$$'))];
 }

@@ -7,7 +7,7 @@ import { logPath } from '../../hermes/log.js';
 import { SECOND } from '../../system/duration.js';
 import { KnownError, messageOf } from '../../system/errors.js';
 import { endOfLog } from '../../system/tail.js';
-import { saveStop } from '../ledger/actions.js';
+import { saveStop } from '../ledger/stops.js';
 import { bestEffort } from '../supervisor.js';
 import type { OutageScope } from './outage.js';
 import { type Outage, removeOutage, saveOutage } from './outage-record.js';
@@ -69,14 +69,15 @@ async function restart({ supervisor, downtime, progress }: OutageScope, outage: 
   });
   const isBack = downtime.troubled !== outage.host.name || downtime.trouble?.reason !== 'gateway-not-started';
   tryTo('look after waiting messages', () => downtime.notes.push(...settleInboxes(supervisor, outage, isBack)));
-  tryTo('record the stop', () => saveStop(supervisor.ledger, outage.since));
+  const stop = { profile: outage.host.name, from: outage.since, to: Date.now(), cameBack: isBack };
+  tryTo('record the stop', () => saveStop(supervisor.ledger, stop));
 }
 
 async function startAndConfirm({ host, control, startTimeoutMs }: Outage): Promise<void> {
   const before = { stateUpdatedAt: readGatewayState(host)?.updatedAt, errorLog: endOfLog(logPath(host, 'errors')) };
   for (let attempt = 1; ; attempt++) {
     try {
-      await startGateway(host, control);
+      await startGateway(host, control, startTimeoutMs);
       break;
     } catch (error) {
       if (attempt === START_ATTEMPTS) throw error;

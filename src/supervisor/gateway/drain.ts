@@ -25,8 +25,12 @@ export async function drain(host: Profile, timeoutMs: number, signal: AbortSigna
 
   // A drain does not hold Kanban back, so chats need not be turned away while a card runs.
   await waitUntilNone('A Kanban card', ({ cards }) => cards);
+  await turnAwayNewTurns(host, signal);
+  await waitUntilNone('A turn', ({ turns, cards }) => turns + cards);
+}
+
+export async function turnAwayNewTurns(host: Profile, signal: AbortSignal): Promise<void> {
   requestDrain(host);
   const hasAcknowledged = (): boolean => !gatewayProcess(host) || readGatewayState(host)?.state === 'draining';
   await waitFor(hasAcknowledged, { timeoutMs: ACKNOWLEDGE_MS, everyMs: 50, signal });
-  await waitUntilNone('A turn', ({ turns, cards }) => turns + cards);
 }

@@ -1,14 +1,16 @@
 import { confirmPermission, isMeantToRun, stopGateway } from '../../hermes/gateway/control.js';
 import { removeOurMarkers, requestDrain } from '../../hermes/gateway/markers.js';
+import { isUpdating } from '../../hermes/gateway/operator.js';
 import { gatewayHost, gatewayProcess } from '../../hermes/gateway/process.js';
 import { rescueDeletedWal } from '../../hermes/gateway/rescue-wal.js';
-import { findControl } from '../../hermes/gateway/service.js';
+import { findControl, type GatewayControl } from '../../hermes/gateway/service.js';
 import type { Profile } from '../../hermes/home.js';
 import type { StopOptions, Stopped } from '../../jobs/remedy.js';
 import { type KnownError, Refusal } from '../../system/errors.js';
+import { currentPause, describePause } from '../pause.js';
 import type { Supervisor } from '../supervisor.js';
 import { bringBack } from './bring-back.js';
-import { drain } from './drain.js';
+import { drain, turnAwayNewTurns } from './drain.js';
 import { postGuardian } from './guardian.js';
 import { listOutages, type Outage, saveOutage } from './outage-record.js';
 import { planInboxes } from './waiting-messages.js';
@@ -55,9 +57,11 @@ export async function whileStopped<Value>(
     if (options.drain !== false && gatewayProcess(host)) {
       progress('Letting running turns finish');
       await drain(host, supervisor.config.gateway.drain_timeout, signal);
-    }
-    // The operator may have stopped it while we waited.
-    if (outage.phase !== 'draining' || options.startIfDown || (await isMeantToRun(host, control))) {
+    } else if (options.unless) await turnAwayNewTurns(host, signal);
+    // While we waited, the operator may have stopped it or paused us.
+    const isResumed = outage.phase !== 'draining';
+    if (isResumed || options.startIfDown || ((await isMeantToRun(host, control)) && !options.unless?.())) {
+      if (!isResumed) yieldToOperator(supervisor, host);
       const rescued = await rescueDeletedWal(host, stateDir);
       if (rescued) downtime.notes.push(`It was writing to a deleted WAL, which is saved in ${rescued}.`);
       signal.throwIfAborted();
@@ -92,7 +96,19 @@ async function planOutage(
   const unfinished = listOutages(places.stateDir).find((outage) => outage.host.name === host.name);
   if (unfinished) return unfinished;
 
-  const control = await findControl(host, config.gateway);
+  const control = await controlForStop(supervisor, host, startIfDown);
+  if (!control) return undefined;
+  const inboxes = await planInboxes(supervisor, host);
+  return { host, control, phase: 'draining', since: Date.now(), startTimeoutMs: config.gateway.start_timeout, inboxes };
+}
+
+/** Undefined if there is nothing to stop or to start. Throws a `Refusal` if there is, and we cannot or may not. */
+export async function controlForStop(
+  supervisor: Supervisor,
+  host: Profile,
+  startIfDown: boolean = false,
+): Promise<GatewayControl | undefined> {
+  const control = await findControl(host, supervisor.config.gateway);
   const isRunning = await isMeantToRun(host, control);
   if (!isRunning && !startIfDown) return undefined;
   if (!control) {
@@ -102,7 +118,15 @@ async function planOutage(
       'Stop it yourself and try again, or set gateway.stop_command and gateway.start_command in the config.',
     );
   }
+  yieldToOperator(supervisor, host);
   if (isRunning) await confirmPermission(control);
-  const inboxes = await planInboxes(supervisor, host);
-  return { host, control, phase: 'draining', since: Date.now(), startTimeoutMs: config.gateway.start_timeout, inboxes };
+  return control;
+}
+
+/** A typed command is the operator's own word, and goes ahead. */
+function yieldToOperator({ actor, ledger }: Supervisor, host: Profile): void {
+  if (actor !== 'daemon') return;
+  const pause = currentPause(ledger);
+  if (pause) throw new Refusal('held-back', `The gateway was left running: hermes-upkeep is ${describePause(pause)}.`);
+  if (isUpdating(host)) throw new Refusal('held-back', 'The gateway was left alone, because Hermes is being updated.');
 }

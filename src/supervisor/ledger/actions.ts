@@ -70,14 +70,3 @@ export function budgetsInUse(ledger: Ledger): BudgetUse[] {
     .all<BudgetUse>(sql, { now: Date.now() })
     .map(({ profile, action, target, used, max, windowMs }) => ({ profile, action, target, used, max, windowMs }));
 }
-
-export function saveStop(ledger: Ledger, stoppedAt: number): void {
-  ledger.run('REPLACE INTO stops VALUES (?, ?)', stoppedAt, Date.now());
-}
-
-export function recentStops(ledger: Ledger): { from: number; to: number }[] {
-  return ledger.all(
-    'SELECT stoppedAt AS "from", startedAt AS "to" FROM stops WHERE stoppedAt > ?',
-    Date.now() - 7 * DAY,
-  );
-}

@@ -1,4 +1,14 @@
-import { closeSync, existsSync, openSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import {
+  closeSync,
+  existsSync,
+  openSync,
+  readlinkSync,
+  renameSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { dirname, join } from 'node:path';
 import Database from 'better-sqlite3';
 import { codeOf, KnownError } from '../../system/errors.js';
@@ -11,8 +21,6 @@ const CHECKPOINT_PAGES = 128;
 
 /** Our own database. A damaged one is set aside and begun again, since watching must go on. */
 export class Ledger {
-  /** Where a damaged file was put, until someone has told the operator. */
-  setAsideAt: string | undefined;
   readonly #path: string;
   readonly #statements = new Map<string, Database.Statement>();
   #db: Database.Database | undefined;
@@ -40,9 +48,22 @@ export class Ledger {
     return this.#mending(() => this.#connection().transaction(work).immediate());
   }
 
-  /** Finds damage that no query has met yet, and follows a file that another process has replaced. */
-  verify(): void {
+  /** Where a damaged file was put, until someone has told the operator. */
+  setAsideAt(): string | undefined {
+    return unlessMissing(() => readlinkSync(`${this.#path}.untold`));
+  }
+
+  forgetSetAside(): void {
+    rmSync(`${this.#path}.untold`, { force: true });
+  }
+
+  /** Another process may have set the file aside and begun a new one. */
+  followReplacement(): void {
     if (statSync(this.#path, { throwIfNoEntry: false })?.ino !== this.#inode) this.close();
+  }
+
+  /** Finds damage that no query has met yet. */
+  verify(): void {
     if (this.get<{ quick_check: string }>('PRAGMA quick_check(1)')?.quick_check !== 'ok') this.#setAside();
     this.#keepReserve();
   }
@@ -95,7 +116,9 @@ export class Ledger {
     const aside = `${this.#path}.damaged-${Date.now()}`;
     for (const suffix of ['-wal', '-shm', '']) unlessMissing(() => renameSync(this.#path + suffix, aside + suffix));
     this.close();
-    this.setAsideAt = aside;
+    // A link needs no disk space, and outlasts a command that only reads.
+    this.forgetSetAside();
+    symlinkSync(aside, `${this.#path}.untold`);
   }
 
   #keepReserve(): void {

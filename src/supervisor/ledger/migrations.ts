@@ -31,7 +31,10 @@ export const MIGRATIONS: readonly string[] = [
   );
   CREATE INDEX actions_by_target ON actions (profile, action, target, startedAt);
   CREATE INDEX actions_by_end ON actions (endedAt);
-  CREATE TABLE stops (stoppedAt INTEGER PRIMARY KEY, startedAt INTEGER NOT NULL);
+  CREATE TABLE stops (
+    profile TEXT NOT NULL, stoppedAt INTEGER NOT NULL, startedAt INTEGER NOT NULL, cameBack INTEGER NOT NULL,
+    PRIMARY KEY (stoppedAt, profile)
+  );
   CREATE TABLE outbox (
     id INTEGER PRIMARY KEY, at INTEGER NOT NULL, text TEXT NOT NULL,
     profile TEXT, chatId TEXT, threadId INTEGER, rejection TEXT
