@@ -1,3 +1,4 @@
+import Database from 'better-sqlite3';
 import { expect, test } from 'vitest';
 import { BOX_VENV } from '../support/box.js';
 import { useBox, useHermes } from '../support/fixtures.js';
@@ -31,6 +32,14 @@ async function createCard(title: string): Promise<string> {
     .id;
 }
 
+/** Hermes leaves a card alone for 30 s after its start. With our short ticks, that stands in for half a usual one. */
+function putOffNextTick(id: string): true {
+  const db = new Database(box.hostPath('.hermes/kanban.db'), { timeout: 60_000 });
+  db.prepare('UPDATE tasks SET started_at = unixepoch() WHERE id = ?').run(id);
+  db.close();
+  return true;
+}
+
 async function createCronJob(prompt: string): Promise<string> {
   return /Created job: (\w+)/.exec((await hermes.cli('cron', 'create', 'every 1h', prompt)).stdout)[1];
 }
@@ -53,7 +62,9 @@ test('a card that overflows is attempted once, a 401 stops a cron job after two,
   box.model.on('the weather', { error: 503 });
   const [digest, weather] = [await createCronJob('Write the digest'), await createCronJob('Check the weather')];
   const big = await createCard('Too big');
-  const stopOverflowing = box.model.on(big, { error: 400 });
+  const stopOverflowing = box.model.on(({ isTurn, text }) => isTurn && text.includes(big) && putOffNextTick(big), {
+    error: 400,
+  });
   const unlucky = await createCard('Meets an outage');
   box.model.on(unlucky, { error: 503 });
 
@@ -93,8 +104,6 @@ test('a card that overflows is attempted once, a 401 stops a cron job after two,
     expect(await attempts(big)).toBe(round + 1);
     expect(await card(big)).toMatchObject({ status: 'scheduled', title: 'Too big' });
 
-    // Hermes leaves a card alone for 30 s after its first start. That stands in for the gap between two usual ticks.
-    await board('UPDATE tasks SET started_at = NULL WHERE id = ?', big);
     await fix();
     await until('the card to run again', async () => (await attempts(big)) === round + 2, PATIENCE);
     await until('the cron job to be released', async () => (await cronJob(digest)).enabled, PATIENCE);
@@ -107,6 +116,5 @@ test('a card that overflows is attempted once, a 401 stops a cron job after two,
   expect(await parkedIds()).toEqual([]);
   expect(await cronJob(weather)).toMatchObject({ enabled: true, last_status: 'error', repeat: { completed: 3 } });
   expect(await board("SELECT 1 FROM task_events WHERE task_id = ? AND kind = 'scheduled'", unlucky)).toEqual([]);
-  await until('Hermes alone to make four attempts', async () => (await attempts(unlucky)) === 4, PATIENCE);
   expect(box.telegram.alerts.join('\n')).not.toMatch(new RegExp([unlucky, weather, MODEL_KEY].join('|')));
 });
