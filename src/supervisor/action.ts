@@ -2,6 +2,7 @@ import { gatewayHost } from '../hermes/gateway/process.js';
 import type { Profile } from '../hermes/home.js';
 import type { Job } from '../jobs/job.js';
 import type { ActionContext, ActionResult, Remedy } from '../jobs/remedy.js';
+import { notedSoFar } from '../jobs/so-far.js';
 import { formatDuration, formatTime, HOUR } from '../system/duration.js';
 import { codeOf, KnownError, messageOf, Refusal } from '../system/errors.js';
 import { counted, oneLine } from '../system/text.js';
@@ -141,7 +142,8 @@ function resultOfError(action: string, error: unknown, found: string[]): ActionR
     outcome,
     reason: known?.reason ?? (isDiskFull ? 'disk-full' : 'action-failed'),
     title: `${action} ${outcome}`,
-    lines: [...found, known?.message ?? oneLine(messageOf(error))],
+    lines: [...found, known?.message ?? oneLine(messageOf(error)), ...(notedSoFar(error)?.lines ?? [])],
+    details: notedSoFar(error)?.details,
     hint: known?.hint ?? (isDiskFull ? 'Free some disk space.' : undefined),
   };
 }

@@ -1,4 +1,7 @@
+import { DAY } from '../../system/duration.js';
+import { ageMs } from '../../system/proc.js';
 import type { LogCursor } from '../../system/tail.js';
+import { gatewayHost, gatewayProcess } from '../gateway/process.js';
 import type { Profile } from '../home.js';
 import { readLog } from '../log.js';
 
@@ -19,7 +22,8 @@ export interface FailedWrites {
 /** Adds what Hermes has logged since `before` was taken. */
 export function tallyFailedWrites(profile: Profile, before: FailedWrites = { count: 0 }): FailedWrites {
   const { entries, cursor } = readLog(profile, 'errors', before.cursor);
-  const failures = entries.filter(({ text }) => FAILED_WRITE.test(text));
+  const since = before.cursor ? 0 : startOfInterest(profile);
+  const failures = entries.filter(({ at, text }) => at >= since && FAILED_WRITE.test(text));
   const suspect = failures.filter(({ text }) => !NOT_DAMAGE.test(text));
   return {
     cursor,
@@ -28,4 +32,10 @@ export function tallyFailedWrites(profile: Profile, before: FailedWrites = { cou
     lastAt: suspect.at(-1)?.at ?? before.lastAt,
     unsavedAt: failures.at(-1)?.at ?? before.unsavedAt,
   };
+}
+
+/** A log that is read for the first time may go back months, to troubles that are long over. */
+function startOfInterest(profile: Profile): number {
+  const gateway = gatewayProcess(gatewayHost(profile));
+  return Date.now() - (gateway ? ageMs(gateway) : DAY);
 }

@@ -5,7 +5,7 @@ import type { FailedWrites } from '../../hermes/store/failed-writes.js';
 import { describeHolders, findHolders, type Holder, locksAreIntact } from '../../hermes/store/holders.js';
 import type { Damage } from '../../hermes/store/search/verdict.js';
 import { ENTRY as CHILD_ENTRY } from '../../system/child.js';
-import { SECOND } from '../../system/duration.js';
+import { DAY, SECOND } from '../../system/duration.js';
 import { Refusal } from '../../system/errors.js';
 import { ageMs, commandLine, type ProcessInfo } from '../../system/proc.js';
 import { oneLine } from '../../system/text.js';
@@ -27,7 +27,8 @@ export function chooseApproach(context: IndexContext, damage: Damage[]): Approac
   const gateway = gatewayProcess(host);
   const failures = failedWrites(context);
   const hasUnsaved = gateway !== undefined && holdsUnsavedTurns(gateway, failures);
-  const writesFail = damage.some(({ failsWrites }) => failsWrites) || (hasUnsaved && failures.count > 0);
+  const hasFailedLately = failures.count > 0 && Date.now() - (failures.lastAt ?? 0) < DAY;
+  const writesFail = damage.some(({ failsWrites }) => failsWrites) || (hasUnsaved && hasFailedLately);
   const stopHarms = writesFail && (hasUnsaved || (readGatewayState(host)?.activeAgents ?? 0) > 0);
   return { writesFail, keepsRunning: keepsRunning(context, gateway, stopHarms) };
 }

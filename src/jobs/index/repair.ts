@@ -1,14 +1,15 @@
-import { linkSync } from 'node:fs';
-import { join } from 'node:path';
+import { linkSync, statSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { stateDbPath } from '../../hermes/home.js';
 import { refuseIfStoreLocked } from '../../hermes/store/lock-files.js';
-import { findEngineHints } from '../../hermes/store/search/engine.js';
+import { type EngineHints, findEngineHints } from '../../hermes/store/search/engine.js';
 import type { Verdict } from '../../hermes/store/search/verdict.js';
 import { stampStore } from '../../hermes/store/stamp.js';
 import { DAY } from '../../system/duration.js';
 import { Refusal } from '../../system/errors.js';
 import { createBackup, withWorkFolder } from '../backup/store.js';
 import type { ActionContext, ActionResult, Intent, Remedy } from '../remedy.js';
+import { noteSoFar } from '../so-far.js';
 import { checkDeeply, type DeepOptions, refuseIfBusy, workOnSnapshot } from './deep.js';
 import { type Engine, withEngine } from './engine.js';
 import { chooseApproach, refuseOtherHolders } from './gateway.js';
@@ -34,6 +35,14 @@ interface Progress {
   details: RepairDetails;
   /** Set once the new index is committed. */
   result?: ActionResult;
+}
+
+/** Damage that a deep check has found, and the copy that it was found in. */
+interface Confirmed extends DeepOptions {
+  verdict: Verdict;
+  counts: Record<string, number>;
+  hints: EngineHints;
+  details: RepairDetails;
 }
 
 /** A draft holds a copy of the text, and while it merges, its index twice. */
@@ -73,38 +82,61 @@ export async function recover(context: RepairContext, { data }: Intent): Promise
 }
 
 async function repairStore(context: RepairContext, engine: Engine, dir: string): Promise<ActionResult> {
-  const { profile, stateDir, signal } = context;
+  const { profile, signal } = context;
   const path = stateDbPath(profile);
   const stamp = stampStore(path);
   if (!stamp) return unneeded(0);
-  const [snapshot, draft] = [join(dir, 'snapshot.db'), join(dir, 'draft.db')];
+  const snapshot = join(dir, 'snapshot.db');
   const [hints] = await bothOf(findEngineHints(profile, path, signal), engine.swap.prepare(dir));
   const verdict = await confirm(context, recall(context, stamp), { engine, snapshot });
   const counts = await engine.tables.countTables(snapshot);
   if (isSound(verdict)) return unneeded(counts.messages ?? 0);
 
+  const details: RepairDetails = { ...NO_DETAILS, messagesBefore: counts.messages ?? 0 };
+  try {
+    return await mend(context, { engine, snapshot, verdict, counts, hints, details });
+  } catch (error) {
+    // Whoever reads that a repair came to nothing asks first whether the messages are still there.
+    const { messages: after } = await engine.tables.countTables(path).catch(() => ({ messages: undefined }));
+    const lines = after === undefined ? [] : [tellCounts(counts.messages ?? 0, after)];
+    noteSoFar(error, { lines, details: { ...details, messagesAfter: after ?? null } });
+    throw error;
+  }
+}
+
+async function mend(
+  context: RepairContext,
+  { engine, snapshot, verdict, counts, hints, details }: Confirmed,
+): Promise<ActionResult> {
+  const { profile, stateDir } = context;
   const { damage, unswept } = verdict;
-  requireRoom('The repair', stamp.bytes, stateDir, profile.dir);
-  requireRoom('The new index', DRAFT_SHARE * stamp.bytes, stateDir);
-  refuseIfStoreLocked(path);
+  const { size } = statSync(snapshot);
+  requireRoom('The repair', size, stateDir, profile.dir);
+  requireRoom('The new index', DRAFT_SHARE * size, stateDir);
+  refuseIfStoreLocked(stateDbPath(profile));
   const { writesFail, keepsRunning } = chooseApproach(context, damage);
-  if (!keepsRunning) await refuseOtherHolders(context);
-  const intent: Progress = { details: { ...NO_DETAILS, messagesBefore: counts.messages ?? 0 } };
-  context.begin(intent);
+  if (!keepsRunning) {
+    await context.refuseUnlessStoppable();
+    await refuseOtherHolders(context);
+  }
+  context.begin({ details } satisfies Progress);
 
   context.progress('Backing up, and building the new index');
+  const draft = join(dirname(snapshot), 'draft.db');
   const [backup, built] = await bothOf(
-    fileBackup(context, snapshot, verdict, counts),
+    fileBackup(context, snapshot, verdict, counts).then((file) => {
+      details.backup = file;
+      return file;
+    }),
     workOnSnapshot(context, { engine, snapshot, isUrgent: writesFail }, ({ build }) =>
       build.buildDrafts(snapshot, draft, damage, hints),
     ),
   );
-  intent.details.backup = backup;
-  context.begin(intent);
+  context.begin({ details } satisfies Progress);
 
   const replaced = await replaceIndexes(context, { engine, draft, built, damage, unswept }, (committed) =>
-    context.begin({ ...intent, result: report(context, verdict, backup, committed) } satisfies Progress),
-  ).catch((error: unknown) => throwWithCounts(error, engine, path, counts.messages ?? 0));
+    context.begin({ details, result: report(context, verdict, backup, committed) } satisfies Progress),
+  );
   const result = report(context, verdict, backup, replaced);
   remember(context, undefined);
   resetFailedWrites(context);
@@ -137,17 +169,6 @@ async function fileBackup(
     return { damaged: 'index', problem: damage.map(tellDamage).join(' '), counts };
   });
   return backup.file;
-}
-
-/** Whoever reads that a repair failed asks first whether the messages are still there. */
-async function throwWithCounts(error: unknown, { tables }: Engine, path: string, before: number): Promise<never> {
-  const after = await tables.countTables(path).then(
-    ({ messages }) => messages,
-    () => undefined,
-  );
-  if (error instanceof Error && after !== undefined)
-    error.message = `${error.message.replace(/\.$/, '')}. ${tellCounts(before, after)}`;
-  throw error;
 }
 
 /** Waits for both even if one fails, so that nothing still works in a folder that is being removed. */

@@ -36,12 +36,13 @@ export async function replaceIndexes(
 ): Promise<Replaced> {
   const path = stateDbPath(context.profile);
   // Chosen afresh, since a turn may have begun or failed during the build.
-  const { writesFail, keepsRunning: keptRunning } = chooseApproach(context, damage);
-  const maySweep = !keptRunning || (stampStore(path)?.bytes ?? 0) <= LIVE_SWEEP_BYTES;
-  const sweeps = maySweep && (unswept || built.some(({ cutLoose }) => cutLoose));
+  const { writesFail, keepsRunning } = chooseApproach(context, damage);
+  let keptRunning = keepsRunning;
 
   const write = (): Promise<Written> =>
     holdingStoreLocks(path, async () => {
+      const maySweep = !keptRunning || (stampStore(path)?.bytes ?? 0) <= LIVE_SWEEP_BYTES;
+      const sweeps = maySweep && (unswept || built.some(({ cutLoose }) => cutLoose));
       context.progress('Swapping the new index in');
       const swapped = built.length > 0 ? await swap.swapIn(path, draft, built).catch(refuseIfBusy) : undefined;
       if (swapped) {
@@ -57,6 +58,12 @@ export async function replaceIndexes(
 
   if (keptRunning) return { ...(await write()), keptRunning };
   await refuseOtherHolders(context);
-  const { value } = await context.whileStopped(() => refuseHolders(context).then(write), { drain: !writesFail });
+  const work = (): Promise<Written> => (keptRunning ? write() : refuseHolders(context).then(write));
+  // A turn can still begin until the gateway turns new ones away, so that is when the choice is final.
+  const unless = (): boolean => {
+    keptRunning = chooseApproach(context, damage).keepsRunning;
+    return keptRunning;
+  };
+  const { value } = await context.whileStopped(work, { drain: !writesFail, unless });
   return { ...value, keptRunning };
 }

@@ -21,6 +21,10 @@ async function useHome(options: StoreOptions = {}, settings = {}) {
 test('a repair mends what a check found, keeps a private backup, and reports both counts', async () => {
   const { scratch, path, run } = await useHome();
   DAMAGE.D10(path);
+  scratch.write(
+    '.hermes/logs/errors.log',
+    '2020-03-01 10:00:00,000 WARNING run_agent: Session DB append_message failed: constraint failed\n',
+  );
   const before = dataOf(path);
   expect(await run('check', 'index')).toMatchObject({
     code: 1,
@@ -47,7 +51,9 @@ test('a repair mends what a check found, keeps a private backup, and reports bot
   expect(statSync(repairs[0].backup).mode & 0o777).toBe(0o600);
   expect([dataOf(repairs[0].backup), dataOf(path)]).toEqual([before, before]);
   expectSqliteToAgree(path);
-  expect(await scratch.telegram.alert(/search index repaired/)).toContain('80 before, 80 after');
+  const alert = await scratch.telegram.alert(/search index repaired/);
+  expect(alert).toContain('80 before, 80 after');
+  expect(alert).not.toContain('Hermes lost');
   expect(await run('repair')).toMatchObject({ code: 0, repairs: [{ outcome: 'healthy', backup: null }] });
   expect(readdirSync(join(scratch.stateDirectory, 'backups'))).toHaveLength(1);
 });
@@ -118,7 +124,13 @@ test('a process that holds the store is named and left running, and the refusal 
   const holder = await useHolder(path);
   const { repairs } = await run('repair');
   expect(repairs).toMatchObject([
-    { outcome: 'refused', reason: 'store-held', lines: [expect.stringContaining(`pid ${holder.pid}`)] },
+    {
+      outcome: 'refused',
+      reason: 'store-held',
+      messagesBefore: 80,
+      messagesAfter: 80,
+      lines: [expect.stringContaining(`pid ${holder.pid}`), 'Messages: 80 before, 80 after.'],
+    },
   ]);
   expect(process.kill(holder.pid, 0)).toBe(true);
   await holder.end();

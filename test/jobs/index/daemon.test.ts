@@ -14,6 +14,17 @@ const ONLY_INDEX = Object.fromEntries(
   JOBS.map(({ name }) => [name, name === 'index' ? { quick_schedule: '* * * * * *' } : { enabled: false }]),
 );
 
+function logFailedWrite(scratch) {
+  const now = new Date(Date.now() - new Date().getTimezoneOffset() * 60_000)
+    .toISOString()
+    .replace('T', ' ')
+    .replace('.', ',');
+  appendFileSync(
+    join(scratch.hermesHome, 'logs/errors.log'),
+    `${now.slice(0, -1)} WARNING run_agent: Session DB append_message failed: database disk image is malformed\n`,
+  );
+}
+
 async function useGateway({ repair = {}, writeEveryMs = 0, store = {} as StoreOptions } = {}) {
   const scratch = await useScratch();
   const path = createStore(join(scratch.hermesHome, 'state.db'), { messages: 80, ...store });
@@ -75,6 +86,26 @@ test('the gateway is not stopped in vain while another process holds the store',
   expect(gateway.pid).toBe(pid);
 });
 
+test('a gateway that cannot be stopped is refused before a backup is made', async () => {
+  const { scratch, path, repairNow } = await useGateway();
+  scratch.configure({});
+  DAMAGE.D2(path);
+  expect(await repairNow()).toMatchObject({ outcome: 'refused', reason: 'gateway-uncontrolled', backup: null });
+});
+
+test('a turn that fails just before the stop keeps the gateway running after all', async () => {
+  const { scratch, path, gateway, pid, repairNow } = await useGateway();
+  DAMAGE.D4(path);
+  // Frozen, the gateway cannot acknowledge the request to turn new turns away until the failure is in its log.
+  process.kill(pid, 'SIGSTOP');
+  const repair = repairNow();
+  await until('the request', () => scratch.read('.hermes/.drain_request.json'));
+  logFailedWrite(scratch);
+  process.kill(pid, 'SIGCONT');
+  expect(await repair).toMatchObject({ outcome: 'repaired', gatewayDownMs: 0 });
+  expect(gateway.pid).toBe(pid);
+});
+
 test('nothing is swapped in beside a process that has lost its locks', async () => {
   const { path, repairNow } = await useGateway({ repair: { stop_gateway: 'never' } });
   DAMAGE.D2(path);
@@ -109,13 +140,6 @@ test("a failed write in Hermes's log sets off a deep check, which finds what the
   const daemon = scratch.start(['run']);
   await until('the first routine check', async () => scratch.read(join(scratch.stateDirectory, 'index/default.json')));
   withStore(path, (db) => db.exec("UPDATE messages_fts_content SET c0 = 'other' WHERE id = 3"));
-  const now = new Date(Date.now() - new Date().getTimezoneOffset() * 60_000)
-    .toISOString()
-    .replace('T', ' ')
-    .replace('.', ',');
-  appendFileSync(
-    join(scratch.hermesHome, 'logs/errors.log'),
-    `${now.slice(0, -1)} WARNING run_agent: Session DB append_message failed: database disk image is malformed\n`,
-  );
+  logFailedWrite(scratch);
   expect(await scratch.telegram.alert(/repaired/), daemon.output.stdout).toContain('Hermes lost 1 write');
 });

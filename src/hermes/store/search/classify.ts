@@ -1,4 +1,5 @@
 import { objectNames, type SchemaObject, type SearchIndex, TOOL_CUT_LENGTH, TOOL_MARK_KEY } from './search-index.js';
+import { findFeeders, plainSql } from './triggers.js';
 import { INDEX_NAMES, type IndexName, TRIGRAM_INDEX, WORD_INDEX } from './verdict.js';
 
 const ALL_COLUMNS = ['content', 'tool_name', 'tool_calls'];
@@ -11,41 +12,42 @@ export function classify(
   broken: string | undefined,
   meta: Map<string, string>,
 ): SearchIndex | undefined {
-  const own = schema.filter((object) => objectNames(name).includes(object.name));
+  const feeders = findFeeders(name, schema);
+  if (!feeders) return undefined;
+  const own = [
+    ...schema.filter((object) => object.type !== 'trigger' && objectNames(name).includes(object.name)),
+    ...feeders.own,
+  ];
   const isDoubled = own.filter((object) => object.name === broken).length > 1;
   const objects = own.filter((object) => isDoubled || object.name !== broken);
   const codeOf = (type: string): string =>
     objects
       .filter((object) => object.type === type)
-      .map(({ sql }) => withoutComments(sql))
+      .map(({ sql }) => plainSql(sql))
       .join(';');
   const triggers = codeOf('trigger');
   const view = codeOf('view');
   const table = objects.find((object) => object.name === name);
   const shape = table ? parseTable(name, table.sql) : inferTable(name, schema, triggers, view);
 
-  const strays = schema.filter(
-    (object) =>
-      object.type === 'trigger' &&
-      object.table.toLowerCase() === 'messages' &&
-      !own.includes(object) &&
-      writtenTables(object.sql).includes(name),
-  );
-  const readsUnknownField = [...triggers.matchAll(/\b(?:new|old)\.(\w+)/g)].some(
-    ([, field]) => !KNOWN_FIELDS.has(`${field}`),
-  );
-  const doesMore = strays.some(({ sql }) => writtenTables(sql).some((target) => !target.startsWith(WORD_INDEX)));
-  if (!shape || readsUnknownField || doesMore) return undefined;
+  const read = new Set([...triggers.matchAll(/\b(?:new|old)\.(\w+)/g)].map(([, field]) => `${field}`));
+  if (!shape || [...read].some((field) => !KNOWN_FIELDS.has(field))) return undefined;
+  const messages = plainSql(schema.find((object) => object.name === 'messages')?.sql ?? ALL_COLUMNS.join());
+  const present = ALL_COLUMNS.filter((column) => messages.includes(column));
+  const joined = read.has('content') ? ALL_COLUMNS.filter((column) => read.has(column)) : present;
+  const fields = shape.source === 'inline' ? joined : shape.columns;
+  if (fields.length === 0 || fields.some((field) => !present.includes(field))) return undefined;
 
   const filter = shape.source === 'view' ? view || triggers : '';
   return {
     name,
     ...shape,
+    fields,
     cut: findCut(name, shape.source, triggers, meta),
     hiddenSources: ['cron', 'subagent'].filter((source) => filter.includes(`'${source}'`)),
     hidesDelegates: filter.includes('_delegate_from'),
     objects,
-    strayTriggers: strays.map((trigger) => trigger.name),
+    strayTriggers: feeders.strays,
     breaksSchema: own.some((object) => object.name === broken),
   };
 }
@@ -53,7 +55,7 @@ export function classify(
 type Shape = Pick<SearchIndex, 'columns' | 'source'>;
 
 function parseTable(name: IndexName, sql: string): Shape | undefined {
-  const list = /^create virtual table.*using fts5\s*\((.*)\)\s*$/s.exec(withoutComments(sql))?.[1];
+  const list = /^create virtual table.*using fts5\s*\((.*)\)\s*$/s.exec(plainSql(sql))?.[1];
   const args = list?.replace(/[\s'"`[\]]/g, '').split(',') ?? [];
   const columns = args.filter((arg) => !arg.includes('='));
   const options = new Map(args.filter((arg) => arg.includes('=')).map((arg) => arg.split('=') as [string, string]));
@@ -93,17 +95,4 @@ function findCut(
   // A delete trigger of an inline index never shows the cut, so only its absence from an insert means that there is none.
   const isUnseen = !triggers.includes('insert into');
   return isUnseen && meta.has(TOOL_MARK_KEY) ? { length: TOOL_CUT_LENGTH, aboveMark: true } : undefined;
-}
-
-function writtenTables(trigger: string): string[] {
-  const body = withoutComments(trigger).replace(/^.*?\bbegin\b/s, '');
-  const writes = body.matchAll(/\b(?:into|delete\s+from|update(?:\s+or\s+\w+)?)\s+['"`[]?(\w+)/g);
-  return [...writes].map(([, table]) => `${table}`);
-}
-
-function withoutComments(sql: string): string {
-  return sql
-    .replace(/--.*|\/\*[\s\S]*?\*\//g, ' ')
-    .replace(/\s+/g, ' ')
-    .toLowerCase();
 }

@@ -7,7 +7,7 @@ import { hasFixedLeaves, judgeIndexes, probeIndex } from './probe.js';
 import { checkIds, lastMessageId } from './rows.js';
 import { forgetObjects, thenUndo } from './schema-edit.js';
 import { type BlockMemory, scrubBlocks } from './scrub.js';
-import { objectNames, type SearchIndex } from './search-index.js';
+import { allNames, type SearchIndex } from './search-index.js';
 import { testWrite } from './test-write.js';
 import { checkText } from './text.js';
 import { damagedStore, IndexFault, type Verdict } from './verdict.js';
@@ -46,7 +46,7 @@ function judge(db: Connection, before: Verified, verified: Verified): Verdict {
   const { damaged, storeDamage } = checkPages(db, layout);
   if (storeDamage) return damagedStore(storeDamage);
 
-  const unloadable = layout.indexes.filter(({ breaksSchema }) => breaksSchema).flatMap(({ name }) => objectNames(name));
+  const unloadable = layout.indexes.filter(({ breaksSchema }) => breaksSchema).flatMap(allNames);
   return judgeIndexes(db, layout, (index) =>
     thenUndo(db, () => {
       if (damaged.includes(index.name))
@@ -61,7 +61,7 @@ function checkIndex(db: Connection, index: SearchIndex, layout: Layout, known?: 
   probeIndex(db, index, layout);
   const scrub = hasFixedLeaves(db, index) ? scrubBlocks(db, index.name, Number.POSITIVE_INFINITY, known) : undefined;
   checkIds(db, index, Number.NEGATIVE_INFINITY, Number.POSITIVE_INFINITY);
-  testWrite(db, index.name);
+  testWrite(db, index);
   checkText(db, index, scrub?.changed || countOf(db, `${index.name}_data`) <= EXHAUSTIVE_BLOCKS);
   return { blocks: scrub?.memory, lastId: lastMessageId(db) };
 }

@@ -33,6 +33,6 @@ async function askPython(profile: Profile, signal?: AbortSignal): Promise<number
   const python = await findHermesPython(profile);
   if (!python) return undefined;
   const argv = [...sandboxPrefix(profile), python, '-I', '-S', '-c', PRINT_VERSION];
-  const { stdout } = await runCommand(argv, { timeoutMs: 30 * SECOND, signal });
+  const { stdout } = await runCommand(argv, { cwd: '/', timeoutMs: 30 * SECOND, signal });
   return Number(stdout);
 }

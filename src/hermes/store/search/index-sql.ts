@@ -51,13 +51,13 @@ export function triggerSql(index: SearchIndex): Map<string, string> {
 }
 
 /** What the index holds for the message under the alias `row`, one expression for each column. */
-export function indexedValues({ columns, source, cut }: SearchIndex, row: string): string[] {
+export function indexedValues({ fields, source, cut }: SearchIndex, row: string): string[] {
   const mark = cut?.aboveMark ? ` AND ${row}.id > ${metaNumber(TOOL_MARK_KEY)}` : '';
   const content = cut
     ? `CASE WHEN ${row}.role = 'tool'${mark} THEN substr(COALESCE(${row}.content, ''), 1, ${cut.length}) ELSE ${row}.content END`
     : `${row}.content`;
-  const values = [content, `${row}.tool_name`, `${row}.tool_calls`];
-  if (source !== 'inline') return values.slice(0, columns.length);
+  const values = fields.map((field) => (field === 'content' ? content : `${row}.${field}`));
+  if (source !== 'inline') return values;
   return [values.map((value) => `COALESCE(${value}, '')`).join(" || ' ' || ")];
 }
 

@@ -3,7 +3,7 @@ import type { BuiltIndex } from './build.js';
 import { sourceQuery, tableSql, triggerSql, viewSql } from './index-sql.js';
 import { UNSWEPT_MARKER } from './layout.js';
 import { editSchema, forgetObjects } from './schema-edit.js';
-import { objectNames, type SearchIndex, shadowTables, storedSql, triggerNames } from './search-index.js';
+import { allNames, type SearchIndex, shadowTables, storedNames, storedSql, triggerNames } from './search-index.js';
 
 /** Takes the old indexes out of the schema. Until then, one that is defined twice keeps it from loading. */
 export function detachIndexes(db: Connection, built: BuiltIndex[]): void {
@@ -11,7 +11,7 @@ export function detachIndexes(db: Connection, built: BuiltIndex[]): void {
     db,
     built.flatMap(({ index, cutLoose }) => {
       const tables = shadowTables(index);
-      const others = objectNames(index.name).filter((name) => cutLoose || !tables.includes(name));
+      const others = allNames(index).filter((name) => cutLoose || !tables.includes(name));
       return [...others, ...index.strayTriggers];
     }),
   );
@@ -41,7 +41,7 @@ export function installIndex(db: Connection, built: BuiltIndex): void {
 
 /** For triggers that exist and do not work. */
 export function replaceTriggers(db: Connection, index: SearchIndex): void {
-  forgetObjects(db, triggerNames(index.name));
+  forgetObjects(db, [...triggerNames(index.name), ...storedNames(index, 'trigger')]);
   for (const sql of triggerSql(index).values()) db.exec(sql);
 }
 

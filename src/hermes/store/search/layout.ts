@@ -10,6 +10,8 @@ export interface Layout {
   indexes: SearchIndex[];
   unrecognised: IndexName[];
   tables: Set<string>;
+  /** `messages` names `sessions` as its parent, so that table did exist. */
+  hadSessions: boolean;
   /** The `fts_*` rows of `state_meta`. */
   meta: Map<string, string>;
 }
@@ -25,7 +27,8 @@ export function readLayout(db: Connection): Layout {
   const tables = new Set(schema.filter(({ type }) => type === 'table').map(({ name }) => name));
   const keys = "SELECT key, value FROM main.state_meta WHERE key GLOB 'fts_*'";
   const meta = new Map(tables.has('state_meta') ? db.prepare<[], [string, string]>(keys).raw().all() : []);
-  const layout: Layout = { indexes: [], unrecognised: [], tables, meta };
+  const hadSessions = schema.some(({ name, sql }) => name === 'messages' && /references\W+sessions\b/i.test(sql));
+  const layout: Layout = { indexes: [], unrecognised: [], tables, hadSessions, meta };
   const hasTrigrams = tables.has(TRIGRAM_INDEX);
 
   for (const name of INDEX_NAMES) {
@@ -39,11 +42,11 @@ export function readLayout(db: Connection): Layout {
   return layout;
 }
 
-/** What is wrong if a table that every Hermes has is missing. A file that Hermes has only just begun is not damaged. */
-export function findLostTable({ tables }: Layout): string | undefined {
-  const hasBegun = ['messages', 'state_meta', ...INDEX_NAMES].some((table) => tables.has(table));
-  const lost = hasBegun && ['sessions', 'messages'].find((table) => !tables.has(table));
-  return lost ? `the table ${lost} is missing` : undefined;
+/** What is wrong if a table is missing that others show to have existed. A file that Hermes has only just begun is sound. */
+export function findLostTable({ tables, hadSessions }: Layout): string | undefined {
+  const hadMessages = ['state_meta', ...INDEX_NAMES].some((table) => tables.has(table));
+  if (hadMessages && !tables.has('messages')) return 'the table messages is missing';
+  return hadSessions && !tables.has('sessions') ? 'the table sessions is missing' : undefined;
 }
 
 /** The index object that SQLite names when it cannot load the schema. Any other such object is thrown. */

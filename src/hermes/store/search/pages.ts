@@ -2,7 +2,7 @@ import { type Connection, hasResultCode, quoteName } from '../open.js';
 import { listDataTables } from '../tables.js';
 import { type Layout, UNSWEPT_MARKER } from './layout.js';
 import { editSchema, thenUndo } from './schema-edit.js';
-import { objectNames, type SearchIndex, shadowTables, storedSql } from './search-index.js';
+import { allNames, type SearchIndex, shadowTables, storedSql } from './search-index.js';
 import type { IndexName } from './verdict.js';
 
 /** A check stops at its limit of complaints, and every page that was cut loose is one. */
@@ -25,7 +25,7 @@ export function checkPages(db: Connection, { indexes, tables }: Layout): PageRep
         db,
         `DELETE FROM main.sqlite_master WHERE (type = 'table' AND rootpage = 0)
          OR name IN (SELECT value FROM json_each(?) EXCEPT SELECT value FROM json_each(?))`,
-        JSON.stringify(indexes.flatMap(({ name }) => objectNames(name))),
+        JSON.stringify(indexes.flatMap(allNames)),
         JSON.stringify(shadows),
       );
       return complaint(db, what, left.length > 0 || tables.has(UNSWEPT_MARKER));

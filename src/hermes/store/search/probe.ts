@@ -64,10 +64,10 @@ function damageOf(index: SearchIndex, check: () => void): Damage[] {
   }
 }
 
-/** A lock or a failing disk says nothing about the index, and is thrown again. */
+/** A lock, a failing disk or a table of another shape says nothing about the index, and is thrown again. */
 function faultOf(error: unknown): IndexFault {
   if (error instanceof IndexFault) return error;
-  if (!hasResultCode(error, 'CORRUPT', 'ERROR')) throw error;
+  if (!hasResultCode(error, 'CORRUPT', 'ERROR') || error.message.startsWith('no such column')) throw error;
   return new IndexFault('error', `is corrupt (${error.message})`);
 }
 

@@ -9,12 +9,16 @@ export interface SchemaObject {
   name: string;
   table: string;
   sql: string;
+  /** For a trigger that keeps an index in step: the name that Hermes gives it. */
+  standsFor?: string;
 }
 
 /** What an index holds, as its table, view and triggers say. */
 export interface SearchIndex {
   name: IndexName;
   columns: string[];
+  /** The columns of `messages` that it indexes. An inline index joins them into its one column. */
+  fields: string[];
   /** Where the text is: in the index's own copy, in `messages`, or behind the view `<name>_src`. */
   source: 'inline' | 'messages' | 'view';
   /** Tool output is indexed up to a length: always, or only above the id under TOOL_MARK_KEY. */
@@ -41,7 +45,16 @@ export function triggerNames(name: IndexName): string[] {
 }
 
 export function storedSql(index: SearchIndex, name: string): string | undefined {
-  return index.objects.find((object) => object.name === name)?.sql;
+  return index.objects.find((object) => (object.standsFor ?? object.name) === name)?.sql;
+}
+
+export function storedNames({ objects }: SearchIndex, type?: string): string[] {
+  return objects.filter((object) => !type || object.type === type).map(({ name }) => name);
+}
+
+/** Every name that may belong to the index, also that of an object which does not parse. */
+export function allNames(index: SearchIndex): string[] {
+  return [...objectNames(index.name), ...storedNames(index)];
 }
 
 export function objectNames(name: IndexName): string[] {

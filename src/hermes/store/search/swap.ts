@@ -105,7 +105,7 @@ function trySwap(db: Connection, drafts: BuiltIndex[], expectsEdits: boolean): O
 }
 
 function currentDefinition(layout: Layout, planned: SearchIndex, rebuildsAll: boolean): SearchIndex {
-  const shape = ({ name, columns, source, cut }: SearchIndex): string => JSON.stringify([name, columns, source, cut]);
+  const shape = ({ name, fields, source, cut }: SearchIndex): string => JSON.stringify([name, fields, source, cut]);
   const current = layout.indexes.find((index) => shape(index) === shape(planned));
   if (current && (rebuildsAll || !isBackfilling(layout))) return current;
   throw new Refusal('store-changed', `Hermes redefined ${planned.name} while its replacement was being built.`);
@@ -129,7 +129,7 @@ function updateKeys(db: Connection, { meta, indexes }: Layout, built: BuiltIndex
 function proveWritable(db: Connection, index: SearchIndex): void {
   const fault = (): string | undefined => {
     try {
-      return void testWrite(db, index.name);
+      return void testWrite(db, index);
     } catch (error) {
       if (error instanceof IndexFault && db.inTransaction) return error.message;
       throw error;

@@ -1,19 +1,21 @@
-import { type Connection, hasResultCode, quoteName } from '../open.js';
+import { type Connection, countOf, hasResultCode, quoteName } from '../open.js';
 import { forgetObjects, thenUndo } from './schema-edit.js';
-import { triggerNames } from './search-index.js';
+import { type SearchIndex, storedNames, triggerNames } from './search-index.js';
 import { IndexFault, type IndexName } from './verdict.js';
 
 const SESSION = 'hermes-upkeep-test-write';
 const [FIRST_WORD, SECOND_WORD] = ['upkeeptestfirst', 'upkeeptestsecond'];
 
 /** Stores, edits and deletes a message through the index's triggers, searching after each step, and undoes it all. */
-export function testWrite(db: Connection, name: IndexName): void {
+export function testWrite(db: Connection, index: SearchIndex): void {
+  const { name } = index;
+  const own = [...triggerNames(name), ...storedNames(index, 'trigger')];
   thenUndo(db, () => {
     // Other triggers are not on trial, and the CJK index's need a tokenizer that only Hermes has.
     const triggers = db.prepare<[], string>("SELECT name FROM main.sqlite_master WHERE type = 'trigger'").pluck().all();
     forgetObjects(
       db,
-      triggers.filter((trigger) => !triggerNames(name).includes(trigger)),
+      triggers.filter((trigger) => !own.includes(trigger)),
     );
     try {
       writeAndSearch(db, name);
@@ -27,7 +29,8 @@ export function testWrite(db: Connection, name: IndexName): void {
 }
 
 function writeAndSearch(db: Connection, name: IndexName): void {
-  insertRow(db, 'sessions', { id: SESSION, source: 'cli' });
+  if (countOf(db, "main.sqlite_master WHERE name = 'sessions'") > 0)
+    insertRow(db, 'sessions', { id: SESSION, source: 'cli' });
   const id = insertRow(db, 'messages', { session_id: SESSION, role: 'user', content: FIRST_WORD });
   const expectToFind = (step: string, expected?: string): void => {
     // FTS5 otherwise writes at commit, which never comes.

@@ -59,11 +59,12 @@ function asTokenized(column: string, position: number): string {
 function checkInlineCopy(db: Connection, index: SearchIndex): void {
   const { name } = index;
   const [whole] = indexedValues({ ...index, cut: undefined }, 'm');
-  const [cut] = indexedValues(
-    { ...index, cut: { length: index.cut?.length ?? TOOL_CUT_LENGTH, aboveMark: false } },
-    'm',
+  const anyCut = { length: index.cut?.length ?? TOOL_CUT_LENGTH, aboveMark: false };
+  const [cut] = indexedValues({ ...index, cut: index.fields.length > 1 ? anyCut : index.cut }, 'm');
+  const right = countOf(
+    db,
+    `${name}_content c CROSS JOIN messages m USING (id) WHERE coalesce(c0, '') = ${whole} OR c0 = ${cut}`,
   );
-  const right = countOf(db, `${name}_content c CROSS JOIN messages m USING (id) WHERE c0 = ${whole} OR c0 = ${cut}`);
   if (right === countOf(db, `${name}_content`) && right === countOf(db, `${name}_docsize`)) return;
   throw new IndexFault('rows', 'holds text that differs from the messages');
 }

@@ -88,6 +88,32 @@ test.each([1, 2, 3])('no step of merging, with edits and deletes, raises anythin
   });
 });
 
+test.each(['messages_a', 'MESSAGES_FTS_'])(
+  'a minimal store whose triggers are called %s and index the content alone is healthy, and is mended as it is',
+  async (prefix) => {
+    const path = `${useStore({ messages: 0 })}.minimal`;
+    const [add, remove] = [
+      `INSERT INTO ${WORDS}(rowid, content) VALUES (new.id, new.content);`,
+      `DELETE FROM ${WORDS} WHERE rowid = old.id;`,
+    ];
+    withStore(path, (db) =>
+      db.exec(`CREATE TABLE messages (id INTEGER PRIMARY KEY, content TEXT); CREATE VIRTUAL TABLE ${WORDS} USING fts5(content);
+      CREATE TRIGGER ${prefix}insert AFTER INSERT ON messages BEGIN ${add} END;
+      CREATE TRIGGER ${prefix}delete AFTER DELETE ON messages BEGIN ${remove} END;
+      CREATE TRIGGER ${prefix}update AFTER UPDATE ON messages BEGIN ${remove} ${add} END;
+      INSERT INTO messages (content) VALUES ('one'), (NULL), ('three')`),
+    );
+    await expectClean(path);
+
+    const schema = () => withStore(path, (db) => db.prepare('SELECT name, sql FROM sqlite_master ORDER BY name').all());
+    const before = schema();
+    DAMAGE.D2(path);
+    await mend(path);
+    expect(schema()).toEqual(before);
+    expect(await deepCheck(path)).toEqual(CLEAN);
+  },
+);
+
 test('damage to a CJK index is reported apart, since it cannot be rebuilt here', async () => {
   const path = useStore({ layout: 'ext1', leftovers: true });
   DAMAGE.D4(path, 'messages_fts_cjk');
