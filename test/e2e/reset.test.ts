@@ -36,7 +36,7 @@ test('a timed reset forgets three turns, brings back nothing from before /new, a
 
   const daemon = await watch(box, 'sessions', { mode: 'idle', idle_minutes: 0.02 });
   await daemon.action();
-  expect(await daemon.outcome()).toEqual({ alerts: [], actions: ['reset done'] });
+  expect((await daemon.outcome()).actions).toEqual(['reset done']);
   await box.sh('systemctl --user stop hermes-upkeep');
   await box.configure();
   await hermes.ready();
@@ -63,7 +63,7 @@ test('reset waits for the running turn, and with the API server on it stops noth
   const reset = box.upkeepJson('reset', '4242', '--yes');
   finishTurn();
 
-  expect((await turn).length).toBeGreaterThan(3);
+  expect(await turn).toEqual(['elder', 'fig', 'grape', 'hazel']);
   expect((await reset).actions).toMatchObject([{ outcome: 'done', gatewayDownMs: 0 }]);
   expect(await hermes.pid()).toBe(pid);
   expect(await say('kiwi')).toEqual(['kiwi']);

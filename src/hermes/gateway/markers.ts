@@ -1,9 +1,9 @@
 import { rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { writeAtomically } from '../../system/files.js';
-import { bootId, type ProcessInfo } from '../../system/proc.js';
+import { bootId, type ProcessInfo, processInfo } from '../../system/proc.js';
 import type { Profile } from '../home.js';
-import { readRecord } from './process.js';
+import { gatewayProcess, readRecord } from './process.js';
 
 const PRINCIPAL = 'hermes-upkeep';
 const DRAIN = '.drain_request.json';
@@ -37,7 +37,23 @@ export function requestDrain(host: Profile): void {
   if (readDrainRequest(host)) return;
   const requestedAt = new Date().toISOString();
   const request = { action: 'drain', requested_at: requestedAt, principal: PRINCIPAL, suppress_notification: true };
-  writeAtomically(join(host.dir, DRAIN), JSON.stringify(request));
+  writeAtomically(join(host.dir, DRAIN), JSON.stringify({ ...request, epoch: epochOf(host) }));
+}
+
+/**
+ * Hermes ignores a request that is stamped with another boot, so ours cannot outlast a power cut. A gateway that sees
+ * another /proc than we do may work out another stamp, and would ignore it at once, so then there is none.
+ */
+function epochOf(host: Profile): string | undefined {
+  const gateway = gatewayProcess(host);
+  const init = processInfo(1);
+  if (!gateway || !init) return undefined;
+  try {
+    const sharesProc = statSync(`/proc/${gateway.pid}/root/proc/1/stat`).dev === statSync('/proc/1/stat').dev;
+    return sharesProc ? `${bootId()}:${init.startTicks}` : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
 /** Makes the gateway exit as planned, with code 0. It starts to shut down at once, so the stop must follow. */

@@ -58,10 +58,11 @@ export function endOutage({ memory, settings }: Examination): void {
   memory.set('outage', undefined);
 }
 
-function recentFailures({ logs, settings, ownStops }: Examination): (Run & { restartedAt: number })[] {
+function recentFailures({ host, logs, settings, ownStops }: Examination): (Run & { restartedAt: number })[] {
   const since = Date.now() - settings.crash_window;
+  const stops = ownStops().filter(({ profile }) => profile === host.name);
   const ended = logs.runs.map((run, index) => ({ ...run, restartedAt: logs.runs[index + 1]?.startedAt ?? 0 }));
   return ended
     .filter(({ wasAsked, restartedAt }) => !wasAsked && restartedAt > since)
-    .filter(({ restartedAt }) => !ownStops().some(({ from, to }) => from <= restartedAt && restartedAt <= to));
+    .filter(({ restartedAt }) => !stops.some(({ from, to }) => from <= restartedAt && restartedAt <= to));
 }

@@ -33,10 +33,21 @@ export async function diagnoseDown(examination: Examination): Promise<Verdict> {
   const unit = control?.kind === 'unit' ? await readUnit(control.unit) : undefined;
   const verdict = unit ? bySystemd(examination, unit, traces) : byTraces(examination, traces, control);
   if (verdict === STOPPED) {
+    if (wasLeftDownByUs(examination, traces, unit)) {
+      const hint = `Run ${hermesCommand(host, 'gateway start')}.`;
+      return failing('down', 'The gateway is down: we stopped it, and our start failed.', { hint, cure: 'start' });
+    }
     endOutage(examination);
     seenStopped.set(host.dir, { stamp: traces.stamp, at: performance.now() });
   }
   return verdict;
+}
+
+/** Our stop looks like the operator's. It is still ours if no gateway has run, and nobody has touched the unit, since. */
+function wasLeftDownByUs({ host, ownStops }: Examination, traces: Traces, unit: UnitStatus | undefined): boolean {
+  const stop = ownStops().findLast(({ profile }) => profile === host.name);
+  const changedAt = Math.max(traces.writtenAt, unit ? Date.now() - unit.phaseMs : 0);
+  return stop !== undefined && !stop.cameBack && changedAt <= stop.to + SECOND;
 }
 
 function bySystemd(examination: Examination, unit: UnitStatus, traces: Traces): Verdict {

@@ -54,6 +54,20 @@ test('a crash is still one after Hermes has cleared the pid file away, but nothi
   expect(await verdict()).toBe('failing down');
 });
 
+test.each([
+  ['default', false, 0, 'failing down: Start the gateway'],
+  ['default', true, 0, 'ok stopped'],
+  ['work', false, 0, 'ok stopped'],
+  ['default', false, MINUTE, 'ok stopped'],
+])(
+  'after our stop of %s (came back: %s) %i ms before the last exit it is "%s"',
+  async (profile, cameBack, ago, expected) => {
+    const { job, verdict } = await useExited({ gateway_state: 'stopped' });
+    job.stops.push({ profile, cameBack, from: 0, to: Date.now() - ago });
+    expect(await verdict()).toBe(expected);
+  },
+);
+
 test('a crash is told once the gateway is back, and three in ten minutes are a loop', async () => {
   const once = await useGateway();
   logRuns(once.scratch, undefined);
@@ -68,7 +82,7 @@ test("the operator's restarts, and our own kill of a wedged gateway, are no cras
   const { scratch, job, look } = await useGateway();
   const planned = 'Received UNKNOWN as a planned gateway stop — exiting cleanly';
   logRuns(scratch, 'Received SIGTERM — initiating shutdown', 'Stopping gateway for restart...', planned, undefined);
-  job.stops.push({ from: Date.now() - MINUTE / 2, to: Date.now() });
+  job.stops.push({ profile: 'default', cameBack: true, from: Date.now() - MINUTE / 2, to: Date.now() });
   expect(await look()).toMatchObject([{ reason: 'running' }]);
 });
 
