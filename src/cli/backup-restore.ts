@@ -32,11 +32,7 @@ export async function restoreBackup(
   if (session.options.dryRun || !session.options.yes) {
     session.progress('Working out what would be lost');
     const outcome = tellMerge(await previewRestore(stateDir, source, backup, session.shutdown), source);
-    remedy.plan.unshift(
-      ...notes,
-      `The backup is ${describeBackup(backup, source)}. The result would hold:`,
-      ...outcome,
-    );
+    remedy.plan.push(...notes, `The backup is ${describeBackup(backup, source)}. The result would hold:`, ...outcome);
   }
   const result = await perform(session, backupJob, profile, remedy, { question: `Restore ${source.path}?` });
   reportPerformed(session, [

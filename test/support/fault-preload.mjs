@@ -77,7 +77,8 @@ function step(label) {
   const taken = existsSync(log) ? readFileSync(log, 'utf8').split('\n').length - 1 : 0;
   if (taken === 0 && from && !label.includes(from)) return false;
   const kindOfStep = label.includes('/.work-') ? 'throw-away' : label;
-  const isRepeat = kindOfStep === lastLabel;
+  // The daemon's notes on its schedule are no step of an action.
+  const isRepeat = kindOfStep === lastLabel || /INTO (runs|findings)/.test(label);
   lastLabel = kindOfStep;
   if (!isRepeat) appendFileSync(log, `${label}\n`);
   const number = taken + Number(!isRepeat);

@@ -78,13 +78,14 @@ function dropGarbledRows(
 
 /**
  * For /retry, /undo and compression, Hermes deletes a chat's messages and stores them again under new ids. Such a chat
- * still opens with the same words, and its old rows would say everything twice.
+ * still opens with the same words, and its old rows would say everything twice. They do come back if damage may have
+ * taken some of the new ones, since saying it twice is better than losing it.
  */
 function leaveOutRewrittenChats(db: Connection, gaps: Gap[]): void {
   db.prepare(
     `WITH readable AS MATERIALIZED (
        SELECT id, session_id FROM temp.absent
-       WHERE NOT EXISTS (SELECT 1 FROM json_each(?) WHERE absent.id BETWEEN value ->> 0 AND value ->> 1)
+       WHERE NOT EXISTS (SELECT 1 FROM json_each(:gaps) WHERE absent.id BETWEEN value ->> 0 AND value ->> 1)
      ), opening AS MATERIALIZED (
        SELECT session_id, role, content FROM old.messages WHERE id IN (SELECT min(id) FROM readable GROUP BY session_id)
      ), newer AS MATERIALIZED (
@@ -93,8 +94,9 @@ function leaveOutRewrittenChats(db: Connection, gaps: Gap[]): void {
      DELETE FROM temp.absent WHERE id IN (
        SELECT id FROM readable WHERE session_id IN (
          SELECT m.session_id FROM newer JOIN main.messages m USING (id)
-         JOIN opening o ON ${agree(['session_id', 'role', 'content'], 'm', 'o')}))`,
-  ).run(JSON.stringify(gaps));
+         JOIN opening o ON ${agree(['session_id', 'role', 'content'], 'm', 'o')}
+         WHERE NOT EXISTS (SELECT 1 FROM json_each(:gaps) WHERE value ->> 1 > m.id)))`,
+  ).run({ gaps: JSON.stringify(gaps) });
 }
 
 /** Hermes numbers from 1 again in a store that it began afresh. Its rows then move up, and keep their order. */

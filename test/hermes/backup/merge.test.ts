@@ -219,6 +219,19 @@ test('a deleted chat comes back, a rewritten one is not doubled, and a finished 
   expect(rows(path, 'SELECT * FROM delivery_obligations')).toEqual([]);
 });
 
+test('a rewritten chat whose new rows are damaged gets its old ones back', async () => {
+  const { live, backup, restore } = await history();
+  sql(
+    live,
+    `INSERT INTO messages (session_id, role, content, timestamp)
+      SELECT session_id, role, content, timestamp + 1e6 FROM messages WHERE id BETWEEN 41 AND 80;
+    DELETE FROM messages WHERE id BETWEEN 41 AND 80`,
+  );
+  zero(live, leaves(live).at(-1).pgoffset, PAGE);
+
+  expect(rows((await restore()).path)).toEqual(expect.arrayContaining(rows(backup)));
+});
+
 test('a store that Hermes began afresh follows the old history, and restoring again changes nothing', async () => {
   const { home, live, backup, restore } = await history();
   rmSync(live);
