@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { BOX_PACKAGE, BOX_VENV, DEV_HOME, DEV_UID } from '../support/box.js';
 import { useBox, useHermes } from '../support/fixtures.js';
@@ -42,6 +43,18 @@ describe('a user unit', () => {
     expect(await agentRuns(hermes, 'cat ~/.ssh/id')).toContain(DECOY);
     const { code, open } = await proved(box);
     expect({ code, open }).toEqual({ code: 1, open: expect.arrayContaining([...HOST_MOVES, 'start-through-systemd']) });
+  });
+
+  test('an enable that is killed half-way is undone, and the gateway runs again', async () => {
+    const dropIn = `.config/systemd/user/${DROP_IN}`;
+    await box.sh(`hermes-upkeep sandbox enable --yes >/dev/null 2>&1 &
+      until test -e ${dropIn}; do kill -0 $!; sleep 0.05; done; kill -KILL $!`);
+    await until('the recovery', async () => /cut short/.test((await box.upkeep('history')).stdout), {
+      timeoutMs: 240_000,
+    });
+    await hermes.ready();
+    expect(existsSync(box.hostPath(dropIn))).toBe(false);
+    expect(await box.read(`/proc/${await hermes.pid()}/status`)).toMatch(/NoNewPrivs:\s0/);
   });
 
   test('the sandboxed gateway chats, the agent cannot read the decoy, and prove agrees', async () => {

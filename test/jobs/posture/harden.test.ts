@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { Fault } from '../../support/faults.js';
 import { useAccount } from './setup.js';
 
 const CONFIG = `\ufeff# Mine
@@ -71,4 +72,20 @@ test('it does not report success while the managed layer keeps a value loose', a
   const { scratch, harden } = await useAccount('');
   scratch.write('managed/config.yaml', 'approvals: {cron_mode: approve}');
   expect(await harden()).toMatchObject({ code: 1, reason: 'harden-incomplete' });
+});
+
+test('killed between config.yaml and .env, it is finished by the recovery and can still be undone', async () => {
+  const { scratch, harden, config } = await useAccount(CONFIG);
+  scratch.write('.hermes/.env', 'TERMINAL_DOCKER_NETWORK=true\n');
+  const { env } = new Fault(scratch, { kind: 'kill', from: '.env', at: [1] });
+  await scratch.start(['harden', '--yes'], { env }).finished;
+  expect([config(), scratch.read('.hermes/.env')]).toEqual([
+    expect.stringContaining('manual'),
+    'TERMINAL_DOCKER_NETWORK=true\n',
+  ]);
+
+  await scratch.upkeep('recover');
+  expect(scratch.read('.hermes/.env')).toMatch(/^# /);
+  await harden('--undo');
+  expect(config()).toBe(CONFIG);
 });
