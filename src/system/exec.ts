@@ -1,4 +1,4 @@
-import { accessSync, constants as fileConstants, statSync } from 'node:fs';
+import { accessSync, constants as fileConstants, readdirSync, statSync } from 'node:fs';
 import { constants } from 'node:os';
 import { delimiter, resolve } from 'node:path';
 import { checked } from './errno.js';
@@ -9,6 +9,7 @@ const fcntl = native('int fcntl(int fd, int command, long value)');
 const signal = native('intptr_t signal(int number, intptr_t handler)');
 
 const [F_SETFD, F_GETFL, F_SETFL] = [2, 3, 4];
+const FD_CLOEXEC = 1;
 const SIG_DFL = 0;
 
 /** Where a shell would find the program. */
@@ -17,8 +18,10 @@ export function findProgram(name: string, searchPath: string = process.env.PATH 
   return dirs.map((dir) => resolve(dir, name)).find(isProgram);
 }
 
-/** Becomes the program, with the same pid. It returns only by throwing. Node 20 has no `process.execve`. */
+/** Becomes the program, with the same pid and the standard streams alone. It returns only by throwing. Node 20 has no `process.execve`. */
 export function replaceProcess(program: string, argv: readonly string[]): void {
+  // A descriptor that we inherited would be a door that no rule guards.
+  for (const fd of readdirSync('/proc/self/fd')) fcntl(Number(fd), F_SETFD, FD_CLOEXEC);
   // Undo what Node did to the standard streams and to these signals: the program would inherit it.
   for (const fd of [0, 1, 2]) {
     fcntl(fd, F_SETFD, 0);

@@ -140,7 +140,6 @@ describe('a system unit whose keys are encrypted credentials', () => {
   test('it chats, runs a cron job with its keys and keeps the decoy closed, also after a reboot', async () => {
     await plantDecoys(hermes);
     expect((await box.upkeepJson('sandbox', 'enable', '--yes')).actions).toMatchObject([{ reason: 'needs-root' }]);
-    await box.startDaemon({ sandbox: { read: ['~/shared'] } }, 'system');
     succeeded(await box.sudoUpkeep(['sandbox', 'enable', '--yes']), 'sandbox enable');
     succeeded(await box.sudoUpkeep(['secrets', 'migrate', '--yes', '--store', 'creds']), 'secrets migrate');
     await expectCronToRunAfter(hermes, 'Water the plants', () => hermes.start());

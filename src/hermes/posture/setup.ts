@@ -19,14 +19,19 @@ export interface Setup {
   launch: Launch;
 }
 
+/** An audit looks up dozens of keys in one setup. */
+const merged = new WeakMap<Setup, HermesConfig>();
+
 /** Throws `config-malformed` if Hermes cannot read the profile's config.yaml. */
 export async function readSetup(profile: Profile): Promise<Setup> {
   const own = readConfigFile(configPath(profile));
   return { own, managed: readManagedConfig(profile), dotenv: readEnv(profile), launch: await readLaunch(profile) };
 }
 
-export function configOf({ own, managed }: Setup): HermesConfig {
-  return effectiveConfig(own, managed);
+export function configOf(setup: Setup): HermesConfig {
+  const config = merged.get(setup) ?? effectiveConfig(setup.own, setup.managed);
+  merged.set(setup, config);
+  return config;
 }
 
 /** A key of the merged config, with `${NAME}` filled in. */

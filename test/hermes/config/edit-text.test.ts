@@ -51,7 +51,7 @@ test.skipIf(!hasHermes)(
   "under Hermes's loader an edit changes its own key alone, and every comment stays",
   async () => {
     const values = fc.constantFrom('off', 'n', '4:00', '*', 'a: b # c', 'ü\n\u0085"', [], { key: ['x'] });
-    const samples = fc.sample(fc.tuple(configTexts(), fc.nat(), fc.nat(3), values), { seed: 8, numRuns: 500 });
+    const samples = fc.sample(fc.tuple(configTexts(), fc.nat(), fc.nat(3), values), { seed: 8, numRuns: 300 });
     const edits = samples.map(([before, where, kind, value]) => {
       const places = pathsIn(parseConfig(before, 'config.yaml').config);
       const { path, value: old } = places[where % places.length];

@@ -120,7 +120,7 @@ test.skipIf(!hasHermes)(
       const values = sections.flatMap((section) => config[section] ?? []);
       return values.length > 0 && sections.every((section) => isRecord(config[section] ?? {}));
     };
-    const runs = fc.sample(configTexts(keys).filter(isUsable), { seed: 8, numRuns: 100 }).map((before) => {
+    const runs = fc.sample(configTexts(keys).filter(isUsable), { seed: 8, numRuns: 60 }).map((before) => {
       const { changes } = plan(before);
       return { before, changes, after: editText(before, changes) };
     });

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { structuredPatch } from 'diff';
 import { type Edit, editText } from '../../../hermes/config/edit.js';
 import { configPath, readConfigFile, readConfigText } from '../../../hermes/config/read.js';
@@ -25,8 +26,11 @@ export interface Proposal extends Edit {
 
 export const RECORDS = 'hardenings';
 
-/** Throws a `Refusal` where the profile cannot be hardened. */
-export async function proposeHardening({ profile, settings, signal }: Context): Promise<Proposal & Hardening> {
+/** Throws a `Refusal` where the profile cannot be hardened. An `earlier` proposal saves the editing, if it still fits. */
+export async function proposeHardening(
+  { profile, settings, signal }: Context,
+  earlier?: Proposal & Partial<Hardening>,
+): Promise<Proposal & Hardening> {
   const before = readConfigText(configPath(profile)) ?? '';
   const setup = await readSetup(profile);
   const accepted = acceptedRisks(settings, profile);
@@ -43,7 +47,10 @@ export async function proposeHardening({ profile, settings, signal }: Context): 
   return {
     ...hardening,
     before,
-    after: editText(before, hardening.changes, configPath(profile)),
+    after:
+      earlier?.before === before && isDeepStrictEqual(earlier.changes, hardening.changes)
+        ? earlier.after
+        : editText(before, hardening.changes, configPath(profile)),
     variables: hardening.retired,
     notes: [
       ...(hardening.lacksEngine ? [noEngine] : []),

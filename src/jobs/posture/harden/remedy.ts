@@ -11,7 +11,7 @@ import { TYPED_BUDGET } from '../budget.js';
 import { forgetStrictest } from '../history.js';
 import type { PostureSettings } from '../job.js';
 import { SANDBOX_KEY } from '../sandbox/audit.js';
-import { changesAnything, diffLines, proposeHardening, proposeUndoing, RECORDS } from './proposal.js';
+import { changesAnything, diffLines, type Proposal, proposeHardening, proposeUndoing, RECORDS } from './proposal.js';
 import { type HardeningRecord, recordOf } from './record.js';
 
 type Context = ActionContext<PostureSettings>;
@@ -43,22 +43,23 @@ export async function hardenRemedy(
     budget: TYPED_BUDGET,
     plan: [...(isNeeded ? steps : ['Nothing needs to change.']), ...shown.notes],
     isNeeded,
-    apply: (actionContext) => (options.undo ? unharden : harden)(actionContext, options),
+    apply: (actionContext) => (options.undo ? unharden : harden)(actionContext, options, shown),
   };
 }
 
 /** Both ways start from what the files hold now, so running them again finishes the work. */
 export function recoverHardening(context: Context, { data }: Intent): Promise<ActionResult> {
   const options = data as HardenOptions;
-  return (options.undo ? unharden : harden)(context, options, true);
+  return (options.undo ? unharden : harden)(context, options);
 }
 
-async function harden(context: Context, options: HardenOptions, isResumed: boolean = false): Promise<ActionResult> {
+/** Without `shown` this is a recovery, which still owes the restart although the files may be done. */
+async function harden(context: Context, options: HardenOptions, shown?: Proposal): Promise<ActionResult> {
   const { profile, memory, stateDir } = context;
-  const proposal = await proposeHardening(context);
+  const proposal = await proposeHardening(context, shown);
   const { changes, retired, notes, overruled } = proposal;
   const shortfall = overruled.length > 0 ? INCOMPLETE : {};
-  if (!changesAnything(proposal) && !isResumed) {
+  if (!changesAnything(proposal) && shown) {
     return { outcome: 'unneeded', title: 'already hardened', lines: notes, ...shortfall };
   }
   context.begin(options);
@@ -88,10 +89,10 @@ async function harden(context: Context, options: HardenOptions, isResumed: boole
   };
 }
 
-async function unharden(context: Context, options: HardenOptions, isResumed: boolean = false): Promise<ActionResult> {
+async function unharden(context: Context, options: HardenOptions, shown?: Proposal): Promise<ActionResult> {
   const { profile, memory, stateDir } = context;
   const proposal = proposeUndoing(context);
-  if (!changesAnything(proposal) && !isResumed)
+  if (!changesAnything(proposal) && shown)
     return { outcome: 'unneeded', title: 'nothing to undo', lines: proposal.notes };
   context.begin(options);
   const { copy } = writeConfig(profile, proposal, copyTo(stateDir));

@@ -4,6 +4,7 @@ import type { Launch } from '../../../hermes/posture/launch.js';
 import { readSetup } from '../../../hermes/posture/setup.js';
 import { runCommand } from '../../../system/command.js';
 import { MINUTE } from '../../../system/duration.js';
+import { userManagerEnv } from '../../../system/systemctl.js';
 import { oneLine } from '../../../system/text.js';
 import { parseWrapper, type SandboxSpec, wrapperFor } from '../sandbox/spec.js';
 import { proveContainer } from './container-moves.js';
@@ -25,7 +26,7 @@ export async function prove(profile: Profile, configured: SandboxSpec, signal: A
   const setup = await readSetup(profile);
   const { wrapper, about } = sandboxInUse(setup.launch, configured);
   const spec = wrapper.length > 0 ? parseWrapper(wrapper).spec : undefined;
-  const env = { XDG_RUNTIME_DIR: process.env.XDG_RUNTIME_DIR ?? `/run/user/${process.getuid?.()}` };
+  const env = userManagerEnv();
   const behind =
     (prefix: string[]): Place =>
     (script) =>
