@@ -5,6 +5,7 @@ import { type HermesConfig, readHermesConfig, valueAt } from '../config/read.js'
 import { readEnv } from '../dotenv.js';
 import { readRecord } from '../gateway/process.js';
 import type { Profile } from '../home.js';
+import type { Peer } from './routes.js';
 
 const RESET_MODES = ['none', 'daily', 'idle', 'both'] as const;
 
@@ -13,6 +14,8 @@ export interface ResetPolicy {
   atHour: number;
   idleMinutes: number;
 }
+
+export type Exceptions = (chat: Peer) => ResetPolicy | undefined;
 
 /** Who acts on Hermes's `session_reset` block. */
 export type Enforcer = 'hermes' | 'plugin' | 'nobody';
@@ -30,8 +33,26 @@ export function readHermesPolicy(profile: Profile): ResetPolicy {
     : valueAt(config, 'gateway.session_reset');
   const block = isRecord(found) ? found : {};
   const env = readEnv(profile);
-  const atHour = Number(env.get('SESSION_RESET_HOUR') || (block.at_hour ?? Number.NaN));
-  const idleMinutes = Number(env.get('SESSION_IDLE_MINUTES') || block.idle_minutes);
+  return policyIn({
+    mode: block.mode,
+    at_hour: env.get('SESSION_RESET_HOUR') || block.at_hour,
+    idle_minutes: env.get('SESSION_IDLE_MINUTES') || block.idle_minutes,
+  });
+}
+
+/** The policies in gateway.json, each of which replaces the whole block: that of a platform, else of a type of chat. */
+export function readExceptions({ dir }: Profile): Exceptions {
+  const legacy = readRecord(join(dir, 'gateway.json'));
+  return ({ platform, chatType }: Peer): ResetPolicy | undefined => {
+    const found = [valueAt(legacy, ['reset_by_platform', platform]), valueAt(legacy, ['reset_by_type', chatType])];
+    const block = found.find(isRecord);
+    return block && policyIn(block);
+  };
+}
+
+function policyIn(block: Record<string, unknown>): ResetPolicy {
+  const atHour = Number(block.at_hour ?? Number.NaN);
+  const idleMinutes = Number(block.idle_minutes);
   return {
     mode: RESET_MODES.find((mode) => mode === String(block.mode).trim().toLowerCase()) ?? 'none',
     atHour: Number.isInteger(atHour) && atHour >= 0 && atHour <= 23 ? atHour : DEFAULT_POLICY.atHour,

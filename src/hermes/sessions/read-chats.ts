@@ -45,8 +45,8 @@ function chatsIn(open: Map<string, Connection>, place: ChatPlace, since: number)
     const peer = route ?? byKey.get(key)?.[0];
     if (!peer || NOT_CHATS.includes(peer.platform)) return [];
     const own = [...(byKey.get(key) ?? []), ...(byPeer.get(peerId(peer)) ?? [])];
-    const { platform, chatId, userId, threadId } = peer;
-    const facts = { key, platform, chatId, userId, threadId, name: route?.name, isBound: bound.has(key) };
+    const { platform, chatId, chatType, userId, threadId } = peer;
+    const facts = { key, platform, chatId, chatType, userId, threadId, name: route?.name, isBound: bound.has(key) };
     return { ...facts, ...sessionsOf(stores, own, route, since) };
   });
 }

@@ -9,6 +9,8 @@ import type { ChatPlace } from './place.js';
 export interface Peer {
   platform: string;
   chatId: string;
+  /** `dm`, `group`, `channel` or `thread`. */
+  chatType: string;
   userId: string;
   threadId: string;
 }
@@ -60,6 +62,7 @@ function routeOf(entry: Record<string, unknown>): Route {
     sessionId: String(entry.session_id),
     platform: String(origin.platform ?? entry.platform ?? ''),
     chatId: String(origin.chat_id ?? ''),
+    chatType: String(origin.chat_type ?? entry.chat_type ?? 'dm'),
     userId: String(origin.user_id ?? ''),
     threadId: String(origin.thread_id ?? ''),
     name: textIn(name),

@@ -36,6 +36,7 @@ export class SessionRows {
     const column = (name: string): string => (present.includes(name) ? name : 'NULL');
     this.#select = `SELECT id, ${column('session_key')} AS key, parent_session_id AS parentId, source AS platform,
       coalesce(${column('chat_id')}, '') AS chatId, coalesce(user_id, '') AS userId,
+      coalesce(${column('chat_type')}, 'dm') AS chatType,
       coalesce(${column('thread_id')}, '') AS threadId, started_at * 1000 AS startedAt, ended_at * 1000 AS endedAt,
       end_reason AS endReason, ${column('expiry_finalized')} AS hasExpired,
       ${column('compression_failure_error')} AS compactionError,

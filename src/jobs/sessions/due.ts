@@ -25,10 +25,11 @@ interface DueChat extends OwnedChat {
 const OVERDUE_MS = 6 * HOUR;
 
 /** The plugin resets only when the next message comes, so a chat that it has not reached yet is not late. */
-export function dueChats(chats: OwnedChat[], rule: Rule, settings: SessionsSettings): DueChat[] {
-  if (rule.enforcer === 'plugin') return [];
+export function dueChats(chats: OwnedChat[], general: Rule, settings: SessionsSettings): DueChat[] {
+  if (general.enforcer === 'plugin') return [];
   return chats.flatMap((chat) => {
-    if (!chat.current || chat.current.isExpired) return [];
+    const rule = { ...general, ...general.exceptions?.(chat) };
+    if (rule.mode === 'none' || !chat.current || chat.current.isExpired) return [];
     const at = dueAt(chat.current, rule) + (rule.enforcer === 'hermes' ? settings.hermes_grace : 0);
     return at <= Date.now() ? [{ ...chat, dueAt: at, rule }] : [];
   });

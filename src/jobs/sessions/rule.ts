@@ -2,9 +2,11 @@ import type { Profile } from '../../hermes/home.js';
 import type { CurrentSession } from '../../hermes/sessions/chat.js';
 import {
   type Enforcer,
+  type Exceptions,
   findEnforcer,
   hermesTimeZone,
   type ResetPolicy,
+  readExceptions,
   readHermesPolicy,
 } from '../../hermes/sessions/policy.js';
 import { formatDuration, MINUTE } from '../../system/duration.js';
@@ -21,6 +23,8 @@ export interface Rule extends ResetPolicy {
   enforcer: Enforcer;
   /** When we first saw this rule. What happened before that is not held against it. */
   since: number;
+  /** Set where the policy is Hermes's, which can differ for some chats. */
+  exceptions?: Exceptions;
 }
 
 /** Ours where it names a mode, and else Hermes's. Undefined if chats are not to be reset. */
@@ -47,7 +51,7 @@ export function ruleFor(context: LookContext<SessionsSettings>, profile: Profile
   const text = describeRule(rule);
   const since = known?.text === text ? known.since : Date.now();
   memory.set(key, { text, since });
-  return { ...rule, since };
+  return { ...rule, since, exceptions: isHermess ? readExceptions(profile) : undefined };
 }
 
 /** When the session is, or was, due for a reset. */

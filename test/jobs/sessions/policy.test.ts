@@ -102,6 +102,21 @@ describe("Hermes's session_reset block", () => {
     expect(due).toMatchObject({ message: '1 chat due for a reset: telegram:3.', remedy: { action: 'reset' } });
   });
 
+  test('gives way to the policy of a platform, and then of a type of chat, in gateway.json', async () => {
+    const { scratch, store, act } = await useChats();
+    scratch.write('.hermes/config.yaml', HERMES_IDLE);
+    installHermesSource(scratch, { resetsByItself: false });
+    const byType = { dm: { mode: 'idle', idle_minutes: 1 }, group: { mode: 'idle', idle_minutes: 600 } };
+    const exceptions = { reset_by_platform: { telegram: { mode: 'none' } }, reset_by_type: byType };
+    scratch.write('.hermes/gateway.json', JSON.stringify(exceptions));
+    store.add('telegram', { chat: '1' });
+    for (const chat_type of ['group', 'channel']) {
+      store.add(chat_type, { chat: chat_type, route: { origin: { platform: 'discord', chat_type } } });
+    }
+    await act();
+    expect(store.continuable).toEqual(['group', 'telegram']);
+  });
+
   test('is left to the plugin, which is reported if it lets a chat run on', async () => {
     const { scratch, store, job, reasons } = await useChats();
     scratch.write('.hermes/config.yaml', `${HERMES_IDLE}plugins: {enabled: [hermes-session-reset-policy]}`);
