@@ -167,12 +167,12 @@ describe('a system gateway', () => {
   const box = useBox();
   const hermes = new Hermes(box, { scope: 'system' });
 
-  test('gets its keys after a reboot with nobody logged in', async () => {
+  test('gets its keys after a reboot, and needs no session of its user', async () => {
     await hermes.install();
     await box.configure();
     succeeded(await box.sudoUpkeep(['secrets', 'migrate', '--yes']), 'migrate');
-    await box.root('rm /var/lib/systemd/linger/dev');
     await box.reboot();
+    await box.root(`loginctl disable-linger dev; systemctl stop user@${DEV_UID} user-runtime-dir@${DEV_UID}`);
     await hermes.ready();
     await hermes.chat('hello');
     expect(box.model.turns.at(-1).authorization).toBe(`Bearer ${MODEL_KEY}`);
