@@ -1,0 +1,90 @@
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { expect, test } from 'vitest';
+import { COMMANDS } from '#src/cli/command-list.js';
+import { CUSTOM_REASONS } from '#src/jobs/custom/job.js';
+import { JOBS } from '#src/jobs/list.js';
+import { parseConfig } from '#src/supervisor/config/parse.js';
+
+const read = (path) => readFileSync(path, 'utf8');
+const filesIn = (folder, ending) =>
+  readdirSync(folder, { recursive: true, encoding: 'utf8' })
+    .filter((name) => name.endsWith(ending))
+    .map((name) => join(folder, name));
+const PAGES = ['README.md', 'CHANGELOG.md', ...filesIn('docs', '.md')];
+const SOURCE = filesIn('src', '.ts').map(read).join('\n');
+
+/** What stands in backticks in the first column of a page's tables. */
+const listedIn = (page) =>
+  new Set(
+    [...read(page).matchAll(/^\| ([^|]+)\|/gm)].flatMap(([, cell]) =>
+      [...cell.matchAll(/`([^`]+)`/g)].map(([, name]) => name),
+    ),
+  );
+
+function keysOf(schema, path = []) {
+  if (schema.properties)
+    return Object.entries(schema.properties).flatMap(([key, child]) => keysOf(child, [...path, key]));
+  return schema.additionalProperties?.properties
+    ? keysOf(schema.additionalProperties, [...path, 'NAME'])
+    : [path.join('.')];
+}
+
+test('the runbook has every reason, and none that is gone', () => {
+  const thrown = SOURCE.matchAll(/(?:new (?:KnownError|Refusal)\(\s*|\breason: )'([a-z-]+)'/g);
+  const reasons = [
+    ...JOBS.flatMap((job) => job.reasons),
+    ...CUSTOM_REASONS,
+    ...[...thrown].map(([, reason]) => reason),
+  ];
+  const listed = listedIn('docs/runbook.md');
+  expect([...new Set(reasons)].filter((reason) => !listed.has(reason))).toEqual([]);
+  expect([...listed].filter((reason) => !reasons.includes(reason) && !SOURCE.includes(`'${reason}'`))).toEqual([]);
+});
+
+test('the configuration page has every key, and none that is gone', () => {
+  const ofEveryJob = /^jobs\.\w+\.(enabled|observe_only|(?:quick_|deep_)?schedule|deadline)$/;
+  const keys = keysOf(JSON.parse(read('config.schema.json'))).map((key) => key.replace(ofEveryJob, 'jobs.NAME.$1'));
+  expect([...listedIn('docs/configuration.md')].sort()).toEqual([...new Set(keys)].sort());
+});
+
+test('every example config is valid', () => {
+  const examples = [...read('docs/configuration.md').matchAll(/```yaml\n(.*?)```/gs)].map(([, text]) => text);
+  expect(examples.length).toBeGreaterThan(2);
+  for (const text of examples) expect(() => parseConfig(text, 'example')).not.toThrow();
+});
+
+test('the jobs page has every job with its schedules, and the README every command', () => {
+  const rows = read('docs/jobs.md').split('\n');
+  for (const { name, schedules } of JOBS) {
+    const row = rows.find((line) => line.startsWith(`| [\`${name}\`]`));
+    for (const schedule of Object.values(schedules)) expect(row, name).toContain(`\`${schedule}\``);
+  }
+  const visible = Object.keys(COMMANDS).filter((name) => COMMANDS[name]);
+  expect(visible.filter((name) => !read('README.md').includes(`\`${name}`))).toEqual([]);
+});
+
+test('the architecture page gives a reason for every dependency', () => {
+  const { dependencies, optionalDependencies } = JSON.parse(read('package.json'));
+  const listed = listedIn('docs/architecture.md');
+  expect(Object.keys({ ...dependencies, ...optionalDependencies }).filter((name) => !listed.has(name))).toEqual([]);
+});
+
+test('every link between pages leads somewhere', () => {
+  const anchorsOf = (page) =>
+    [...read(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+      title
+        .toLowerCase()
+        .replace(/[^\w -]/g, '')
+        .replaceAll(' ', '-'),
+    );
+  const broken = PAGES.flatMap((page) =>
+    [...read(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)/g)]
+      .filter(([, file, anchor]) => {
+        const target = file ? join(dirname(page), file) : page;
+        return !existsSync(target) || (anchor && !anchorsOf(target).includes(anchor));
+      })
+      .map(([link]) => `${page} ${link}`),
+  );
+  expect(broken).toEqual([]);
+});
