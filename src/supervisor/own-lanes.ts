@@ -111,7 +111,7 @@ function reportingChanges({ log, shutdown }: Supervisor, what: string, work: () 
     const error = await work().then(() => undefined, messageOf);
     if (shutdown.aborted) return;
     if (error && !isFailing)
-      log({ priority: 'warning', reason: `${what}-failed`, message: `No ${what} went out. ${error}` });
+      log({ priority: 'warning', reason: FAILURES[what], message: `No ${what} went out. ${error}` });
     if (!error && isFailing) log({ priority: 'notice', message: `${capitalised(what)}: working again.` });
     isFailing = error !== undefined;
   };
