@@ -2,14 +2,18 @@ import { editConfig } from '../hermes/config/edit.js';
 import { configPath, readConfigFile } from '../hermes/config/read.js';
 import { readEnv } from '../hermes/dotenv.js';
 import { editEnv } from '../hermes/dotenv-edit.js';
-import type { Profile } from '../hermes/home.js';
+import { listProfiles, type Profile } from '../hermes/home.js';
+import { findHermesPython } from '../hermes/installation.js';
 import { cronProofing } from '../hermes/keys/inline.js';
-import { Refusal } from '../system/errors.js';
-import { needsRoot, switchTo } from './connection.js';
+import { KnownError, Refusal } from '../system/errors.js';
+import { borrowedKeys } from './borrowed.js';
+import { canFill, needsRoot, switchTo } from './connection.js';
 import { manifestToChange, type Place, planHandOver } from './connection-plan.js';
+import { fillFolder, folderOf, isOverruled } from './hand-over.js';
 import { discardKey, handMadeKeys, storeKey } from './keys.js';
 import { isSameKey, type Manifest, type StoredKey, withKeys } from './manifest.js';
 import { findPlaintext } from './migration/plaintext.js';
+import { rehearseEdit } from './migration/removal.js';
 import type { Secret } from './secret.js';
 import type { StoreName } from './stores/store.js';
 
@@ -55,8 +59,14 @@ export async function setKeys(profile: Profile, keys: NewKey[], place: Place): P
           return before.handOver;
         },
       );
-  for (const key of keys) await storeKey(key, key.value);
-  const after = { ...withKeys(before, keys), handOver };
+  const copies: NewKey[] = [];
+  for (const each of listProfiles(profile.root)) {
+    if (handOver?.profiles[each.name]) copies.push(...(await borrowedKeys(each, before)));
+  }
+  const all = [...copies.filter((copy) => !keys.some((key) => isSameKey(key, copy))), ...keys];
+  if (all.some(needsRoot)) throw rootRefusal();
+  for (const key of all) await storeKey(key, key.value);
+  const after = { ...withKeys(before, all), handOver };
   await switchTo(place.stateDir, after);
   const moved = before.keys.filter((old) => keys.some((key) => isSameKey(key, old) && key.store !== old.store));
   for (const old of moved) await discardKey(old);
@@ -64,7 +74,7 @@ export async function setKeys(profile: Profile, keys: NewKey[], place: Place): P
   const route = handOver?.profiles[profile.name]?.route;
   const names = keys.map(({ name }) => name);
   if (route === 'managed') editConfig(profile, cronProofing(readConfigFile(configPath(profile)), names));
-  if (route && replacePlaintext(profile, keys, notes)) await switchTo(place.stateDir, after);
+  if (route) notes.push(...(await replacePlaintext(profile, keys, after, place)));
   return { isConnected: route !== undefined, notes: [...notes, ...keys.flatMap((key) => caveatsOf(profile, key))] };
 }
 
@@ -96,16 +106,32 @@ export async function removeKey(profile: Profile, key: StoredKey, stateDir: stri
 }
 
 /** An old value in `.env` would overrule the new one. It goes, unless the new one would not outlast a reboot. */
-function replacePlaintext(profile: Profile, keys: NewKey[], notes: string[]): boolean {
+async function replacePlaintext(profile: Profile, keys: NewKey[], manifest: Manifest, place: Place): Promise<string[]> {
   const remove = findPlaintext(profile)
     .movable.filter(({ changes }) => !changes)
     .filter(({ name, value }) =>
       keys.some((key) => key.name === name && key.store !== 'keyring' && !key.value.equals(value)),
     )
     .map(({ name }) => name);
-  editEnv(profile, { remove });
-  notes.push(...remove.map((name) => `The old ${name} was taken out of .env.`));
-  return remove.length > 0;
+  const { handOver } = manifest;
+  const own = handOver?.profiles[profile.name];
+  const python = await findHermesPython(profile);
+  if (!own || !python || !canFill(handOver) || (remove.length === 0 && own.route !== 'managed')) return [];
+  const refill = (leavingEnv?: string[]): Promise<unknown> =>
+    fillFolder(folderOf(handOver, profile.name), profile, manifest, own.policyDir, leavingEnv);
+  const inForce = keys.filter(
+    ({ name, value }) => remove.includes(name) || !isOverruled(value, readEnv(profile).get(name)),
+  );
+  try {
+    await refill(remove);
+    await rehearseEdit(profile, manifest, { keys: inForce, remove, changes: [] }, python, place.signal);
+    editEnv(profile, { remove });
+  } catch (error) {
+    await refill();
+    if (!(error instanceof KnownError)) throw error;
+    throw new KnownError(error.reason, `The new value is stored, and .env is as it was. ${error.message}`, error.hint);
+  }
+  return remove.map((name) => `The old ${name} was taken out of .env.`);
 }
 
 function caveatsOf(profile: Profile, { name, value, store }: NewKey): string[] {

@@ -11,11 +11,11 @@ import { pointerOf } from '../hermes/keys/pointer.js';
 import { supportedRoutes } from '../hermes/keys/rehearsal.js';
 import { Refusal } from '../system/errors.js';
 import { listDir, unlessMissing } from '../system/files.js';
-import { currentAccount } from '../system/privilege.js';
-import { showUnit } from '../system/systemctl.js';
 import { canChange, hasCurrentDropIn, systemUnitRefusal } from './connection.js';
+import { requireOwnUnit } from './drop-in.js';
 import { type HandOver, type Manifest, readManifest } from './manifest.js';
-import { keysName, unlockedKeys } from './stores/creds.js';
+import { handOverDir, rebuildManifest } from './rebuild.js';
+import { keysName } from './stores/creds.js';
 
 export interface Place {
   stateDir: string;
@@ -38,8 +38,6 @@ export async function planHandOver(
   if (closed && !isDryRun) throw systemUnitRefusal(closed.unit);
   const python = await findPython(profiles.filter(({ name }) => gateways.some(({ profile }) => profile === name)));
   const supported = await supportedRoutes(python, place.signal);
-  // /run/user is gone whenever its user is logged out, and a system gateway runs regardless.
-  const base = gateways.some(({ unit }) => unit.scope === 'system') ? '/run' : `/run/user/${currentAccount().uid}`;
   const entries = profiles.map((profile) => {
     const policyDir = manifest.handOver?.profiles[profile.name]?.policyDir ?? managedDir(profile);
     const route = chooseRoute(profile, profiles, supported);
@@ -47,7 +45,7 @@ export async function planHandOver(
   });
   return {
     python,
-    handOver: { dir: `${base}/${keysName()}/profiles`, profiles: Object.fromEntries(entries), gateways },
+    handOver: { dir: handOverDir(gateways), profiles: Object.fromEntries(entries), gateways },
   };
 }
 
@@ -70,13 +68,7 @@ export function manifestToChange(stateDir: string, root: string): Manifest {
     );
   }
   if (ours) return { ...ours, root };
-  // Where only our state folder was lost, the sealed keys are still there and Hermes still needs them.
-  const sealed = listProfiles(root).some(pointsAtOurs) ? unlockedKeys() : [];
-  return { root, keys: sealed.map((id) => ({ ...id, store: 'creds' })) };
-}
-
-function pointsAtOurs(profile: Profile): boolean {
-  return isOurs(pointerOf(profile, 'managed')) || isOurs(pointerOf(profile, 'command'));
+  return rebuildManifest(stateDir, root) ?? { root, keys: [] };
 }
 
 function isOurs(pointer: string | undefined): boolean {
@@ -92,12 +84,7 @@ async function findGateways(profiles: Profile[], { control }: Place): Promise<Ha
       throw noUnit(`The gateway of profile ${profile.name} is not run by systemd`);
   }
   if (gateways.length === 0) throw noUnit('Hermes has no gateway unit');
-  for (const gateway of gateways.filter(({ unit }) => unit.scope === 'system')) {
-    const { name, uid } = currentAccount();
-    const user = (await showUnit(gateway.unit, ['User']))?.User || 'root';
-    // The drop-in would run our code, which this user may be able to change, as someone else.
-    if (user !== name && user !== String(uid)) throw noUnit(`${gateway.unit.name} runs as ${user} and not as ${name}`);
-  }
+  for (const { unit } of gateways) await requireOwnUnit(unit);
   return gateways;
 }
 

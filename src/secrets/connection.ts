@@ -6,14 +6,15 @@ import { point, unpoint } from '../hermes/keys/pointer.js';
 import { Refusal } from '../system/errors.js';
 import { readText } from '../system/files.js';
 import { hasRoot } from '../system/privilege.js';
-import type { Unit } from '../system/systemctl.js';
+import { showUnit, type Unit } from '../system/systemctl.js';
 import { fillTemplate, removeUnitFile, unitPath, writeUnitFile } from '../system/unit-files.js';
 import { execLine } from '../system/unit-quoting.js';
+import { DROP_IN, findDropIns, requireOwnUnit } from './drop-in.js';
 import { folderOf, handOverKeys } from './hand-over.js';
 import { type HandOver, type Manifest, readManifest, type StoredKey, writeManifest } from './manifest.js';
+import { rebuildManifest } from './rebuild.js';
 import { keysName, makeKeysDir } from './stores/creds.js';
 
-const DROP_IN = '50-upkeep-secrets.conf';
 const ENTRY = fileURLToPath(new URL('./hand-over-main.js', import.meta.url));
 
 type Gateway = HandOver['gateways'][number];
@@ -23,14 +24,15 @@ type Gateway = HandOver['gateways'][number];
  * anything points at it, so a gateway can start after any step. A system drop-in stays as it is without root.
  */
 export async function switchTo(stateDir: string, to: Manifest): Promise<void> {
-  const from = readManifest(stateDir)?.handOver;
-  const stuck = from ? await disconnect(to, from) : [];
+  const from = (readManifest(stateDir) ?? rebuildManifest(stateDir, to.root))?.handOver;
+  const writable = await writableGateways(to.handOver?.gateways ?? []);
+  const stuck = from ? await disconnect(stateDir, to, from) : [];
   const base = to.handOver ?? (from && stuck.length > 0 ? { ...from, profiles: {}, gateways: [] } : undefined);
   writeManifest(stateDir, { ...to, handOver: base && { ...base, gateways: [...base.gateways, ...stuck] } });
   if (!to.handOver) return;
   if (!canFill(to.handOver) && hasRoot()) await makeKeysDir();
   if (canFill(to.handOver)) await handOverKeys(to);
-  for (const gateway of to.handOver.gateways.filter(({ unit }) => canChange(unit))) {
+  for (const gateway of writable) {
     await writeUnitFile(gateway.unit, dropInText(stateDir, gateway), DROP_IN);
   }
   for (const [name, { route }] of Object.entries(to.handOver.profiles)) {
@@ -77,8 +79,20 @@ export function canFill({ dir }: HandOver): boolean {
   return !dir.startsWith(systemDir) || existsSync(systemDir);
 }
 
+/** Throws for a unit that is not this user's. One that has been uninstalled is passed over. */
+async function writableGateways(gateways: Gateway[]): Promise<Gateway[]> {
+  const writable: Gateway[] = [];
+  for (const gateway of gateways.filter(({ unit }) => canChange(unit))) {
+    if (gateway.unit.scope === 'system' && (await showUnit(gateway.unit, ['LoadState']))?.LoadState === 'not-found')
+      continue;
+    await requireOwnUnit(gateway.unit);
+    writable.push(gateway);
+  }
+  return writable;
+}
+
 /** Returns the gateways whose drop-in should go but cannot. */
-async function disconnect(to: Manifest, from: HandOver): Promise<Gateway[]> {
+async function disconnect(stateDir: string, to: Manifest, from: HandOver): Promise<Gateway[]> {
   for (const [name, { route, policyDir }] of Object.entries(from.profiles)) {
     if (to.handOver?.profiles[name]) continue;
     const folder = folderOf(from, name);
@@ -89,7 +103,13 @@ async function disconnect(to: Manifest, from: HandOver): Promise<Gateway[]> {
   const isKept = ({ scope, name }: Unit): boolean =>
     Boolean(to.handOver?.gateways.some(({ unit }) => unit.scope === scope && unit.name === name));
   const dropped = from.gateways.filter(({ unit }) => !isKept(unit));
-  for (const { unit } of dropped) if (canChange(unit)) await removeUnitFile(unit, DROP_IN);
+  for (const { unit } of dropped.filter((gateway) => canChange(gateway.unit))) {
+    // Only a drop-in that is found on disk, and names our state folder, is ours to remove.
+    const isOurs = findDropIns(stateDir).some(
+      (found) => found.unit.scope === unit.scope && found.unit.name === unit.name,
+    );
+    if (isOurs) await removeUnitFile(unit, DROP_IN);
+  }
   return dropped.filter(({ unit }) => !canChange(unit));
 }
 

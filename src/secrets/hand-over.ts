@@ -31,12 +31,13 @@ export async function fillFolder(
   profile: Profile,
   manifest: Manifest | undefined,
   policyDir: string,
+  leavingEnv: string[] = [],
 ): Promise<ReadKey[]> {
   const values = new Map<string, string>();
   const missing: ReadKey[] = [];
   for (const key of await readKeys(keysOf(profile, manifest))) {
     const problem = key.value && valueProblem(key.value.reveal());
-    const plain = readEnvOrNothing(profile).get(key.name);
+    const plain = leavingEnv.includes(key.name) ? undefined : readEnvOrNothing(profile).get(key.name);
     if (key.value && !problem && !isOverruled(key.value, plain)) values.set(key.name, key.value.reveal());
     else if (!plain && manifest?.keys.some((listed) => isSameKey(listed, key))) {
       missing.push(problem ? { ...key, trouble: `Hermes cannot take it: ${problem}.` } : key);

@@ -153,4 +153,50 @@ test('a model key that cron jobs would lose stays in .env', async () => {
     { outcome: 'failed', reason: 'hand-over-unproven', hint: expect.stringContaining('api_key') },
   ]);
   expect(read('.env')).toBe(`ACME_API_KEY=${MODEL_KEY}\n`);
+
+  const set = await box.sudoUpkeep(['secrets', 'set', 'ACME_API_KEY'], { input: 'a-new-key-1234567' });
+  expect(set).toMatchObject({ code: 1, stdout: expect.stringContaining('cron jobs') });
+  expect(read('.env')).toContain(`ACME_API_KEY=${MODEL_KEY}\n`);
+});
+
+test.each(['dbus.service', '../../cron.d/x.service'])(
+  'root writes nothing for %s, though the manifest names it',
+  async (name) => {
+    await reset();
+    const profiles = { default: { route: 'managed', policyDir: '/etc/hermes' } };
+    const handOver = {
+      dir: `${KEYS_DIR}/profiles`,
+      profiles,
+      gateways: [{ profile: 'default', unit: { scope: 'system', name } }],
+    };
+    await box.write(
+      '.local/state/hermes-upkeep/secrets.json',
+      JSON.stringify({ root: `${DEV_HOME}/.hermes`, keys: [], handOver }),
+    );
+    await box.sudoUpkeep(['secrets', 'set', 'OTHER_KEY'], { input: 'other-key-1234567' });
+    expect(await box.read(`/run/hermes-upkeep-keys-${DEV_UID}/default.OTHER_KEY`)).toBe('other-key-1234567');
+    expect(await box.root("find /etc -name '*upkeep-secrets*'")).toBe('');
+  },
+);
+
+test('no clone is stranded by set, or by an undo after the manifest was lost', async () => {
+  await reset();
+  succeeded(await box.sudoUpkeep(['secrets', 'migrate', '--yes']), 'migrate');
+  const clone = (name: string) => box.sh(`cd .hermes; mkdir -p profiles/${name}; cp .env profiles/${name}`);
+  await clone('first');
+  succeeded(
+    await box.sudoUpkeep(['--profile', 'first', 'secrets', 'set', 'OTHER_KEY'], { input: 'other-key-1234567' }),
+    'set',
+  );
+  expect(await box.read(`${KEYS_DIR}/profiles/first/.env`)).toContain(MODEL_KEY);
+
+  await clone('second');
+  await box.sh('rm .local/state/hermes-upkeep/secrets.json');
+  expect((await box.upkeepJson('check', 'secrets')).findings[0]).toMatchObject({ reason: 'hand-over-broken' });
+  succeeded(await box.sudoUpkeep(['secrets', 'migrate', '--undo', '--yes']), 'undo');
+  for (const file of ['.env', 'profiles/first/.env', 'profiles/second/.env']) {
+    expect(read(file)).toContain(MODEL_KEY);
+    expect(read(file)).not.toContain('MANAGED_DIR');
+  }
+  expect(await box.sh("find .config -name '*upkeep-secrets*'")).toBe('');
 });

@@ -1,5 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { readManifest } from '../../secrets/manifest.js';
+import { rebuildManifest } from '../../secrets/rebuild.js';
 import { Refusal } from '../../system/errors.js';
 import { ownCommand } from '../../system/unit-files.js';
 import { ask, type Performed } from '../perform.js';
@@ -28,7 +29,8 @@ export async function offerMigration(session: Session): Promise<Offer> {
 
 /** Offers to write the keys back. Unless that is `done` or `unneeded`, the gateway still needs this package to start. */
 export async function offerWriteBack(session: Session): Promise<Offer> {
-  if (!readManifest(session.places.stateDir)?.handOver) return { outcome: 'unneeded', lines: [] };
+  const { stateDir, root } = session.places;
+  if (!(readManifest(stateDir) ?? rebuildManifest(stateDir, root))?.handOver) return { outcome: 'unneeded', lines: [] };
   try {
     return summary(await performWriteBack(session));
   } catch (error) {

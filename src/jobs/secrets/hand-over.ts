@@ -8,6 +8,7 @@ import { describeMissing, folderOf } from '../../secrets/hand-over.js';
 import { type ReadKey, readKeys } from '../../secrets/keys.js';
 import { findAlertToken } from '../../secrets/lookup.js';
 import { type HandOver, type Manifest, manifestPath } from '../../secrets/manifest.js';
+import { rebuildManifest } from '../../secrets/rebuild.js';
 import { HOUR } from '../../system/duration.js';
 import { KnownError } from '../../system/errors.js';
 import { stampOf } from '../../system/files.js';
@@ -19,10 +20,13 @@ let lastDesktopRead: { at: number; stamp: string; keys: ReadKey[] } | undefined;
 
 /** Whether every stored key is still there, and still reaches Hermes. */
 export async function lookAtHandOver(
-  { profiles, stateDir }: LookContext<unknown>,
+  { profile: home, profiles, stateDir }: LookContext<unknown>,
   manifest: Manifest | undefined,
 ): Promise<SecretsObservation[]> {
-  if (!manifest) return [];
+  if (!manifest) {
+    const fault = `has a gateway that will not start again, since ${manifestPath(stateDir)} is gone`;
+    return rebuildManifest(stateDir, home.root) ? [broken(home, fault)] : [];
+  }
   // Read while it is there, so that the daemon can still tell of it when it is gone.
   await findAlertToken(stateDir);
   const keys = await readAll(manifest, stateDir);

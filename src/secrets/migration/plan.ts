@@ -3,11 +3,12 @@ import { listProfiles, type Profile, profileAt } from '../../hermes/home.js';
 import { pointsAt } from '../../hermes/keys/pointer.js';
 import { Refusal } from '../../system/errors.js';
 import { stampOf } from '../../system/files.js';
+import { borrowedKeys, lenderOf } from '../borrowed.js';
 import { hasCurrentDropIn, needsRoot } from '../connection.js';
 import { manifestToChange, type Place, planHandOver } from '../connection-plan.js';
 import { folderOf } from '../hand-over.js';
 import { readKeys } from '../keys.js';
-import { type Manifest, manifestPath, readManifest, type StoredKey, withKeys } from '../manifest.js';
+import { isSameKey, type Manifest, manifestPath, readManifest, type StoredKey, withKeys } from '../manifest.js';
 import type { Secret } from '../secret.js';
 import type { StoreName } from '../stores/store.js';
 import { findPlaintext, type Left } from './plaintext.js';
@@ -59,6 +60,12 @@ export async function planMigration(
     moves.push(...found.moves);
     left.push(...found.left);
   }
+  // Every profile is about to point at its own folder, also those that were not asked for.
+  for (const profile of listProfiles(root)) {
+    const where = `profile ${lenderOf(profile, before)?.name}`;
+    const copies = (await borrowedKeys(profile, before)).filter((key) => !moves.some((move) => isSameKey(move, key)));
+    moves.push(...copies.map((key) => ({ ...key, store, where, isNew: true, isCopy: true })));
+  }
   const idle = { stamp, before, after: before, moves, left, changed: [], restarts: [] };
   if (moves.length === 0 && before.keys.length === 0) return idle;
   const { handOver, python } = await planHandOver(before, place, isDryRun);
@@ -73,11 +80,9 @@ export async function planMigration(
       (before.keys.some(({ profile }) => profile === name) &&
         before.handOver?.profiles[name]?.route !== handOver.profiles[name]?.route),
   );
-  // Keys whose manifest was lost are being handed over already, and an undo must not end that.
-  const isRebuilt = before.keys.length > 0 && !readManifest(place.stateDir);
   return {
     stamp,
-    before: isRebuilt ? { ...before, handOver } : before,
+    before,
     after,
     moves,
     left,
@@ -106,20 +111,7 @@ async function planProfile(
       moves.push({ profile: profile.name, name, value, where, store: isKept ? old.store : store, isNew: !isKept });
     }
   }
-  const own = new Set([...stored, ...movable, ...left].map(({ name }) => name));
-  for (const { name, value, profile: source } of await readKeys(borrowedKeys(profile, before))) {
-    if (!value || own.has(name)) continue;
-    moves.push({ profile: profile.name, name, value, store, where: `profile ${source}`, isNew: true, isCopy: true });
-  }
   return { moves, left };
-}
-
-/** `hermes profile create --clone` copies the pointer, so the clone runs on its source's keys. */
-function borrowedKeys(profile: Profile, { keys, handOver }: Manifest): StoredKey[] {
-  return keys.filter((key) => {
-    const route = handOver?.profiles[key.profile]?.route;
-    return key.profile !== profile.name && route && pointsAt(profile, route, folderOf(handOver, key.profile));
-  });
 }
 
 function isInPlace(wanted: Manifest, stateDir: string): boolean {

@@ -10,7 +10,7 @@ import { rehearse } from '../../hermes/keys/rehearsal.js';
 import { KnownError } from '../../system/errors.js';
 import { readBytes } from '../../system/files.js';
 import { folderOf, isOverruled } from '../hand-over.js';
-import { readKeys } from '../keys.js';
+import { type ReadKey, readKeys } from '../keys.js';
 import type { Manifest } from '../manifest.js';
 import { findPlaintext, type Plaintext } from './plaintext.js';
 
@@ -27,6 +27,17 @@ export async function rehearseRemoval(
   const { remove, changes } = await planRemoval(profile, manifest);
   const stored = await readKeys(manifest.keys.filter((key) => key.profile === profile.name));
   const keys = stored.filter(({ name, value }) => value && !isOverruled(value, readEnv(profile).get(name)));
+  await rehearseEdit(profile, manifest, { keys, remove, changes }, python, signal);
+}
+
+/** Throws unless, with these edits made, chats and cron jobs get these keys. */
+export async function rehearseEdit(
+  profile: Profile,
+  manifest: Manifest,
+  { keys, remove, changes }: { keys: ReadKey[]; remove: string[]; changes: ConfigChange[] },
+  python: string,
+  signal: AbortSignal | undefined,
+): Promise<void> {
   if (keys.length === 0 || !manifest.handOver) return;
   const parsed = readConfigFile(configPath(profile));
   const offline = OTHER_SOURCES.filter((path) => valueAt(parsed, path)).map((path) => ({ remove: path }));

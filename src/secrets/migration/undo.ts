@@ -1,7 +1,9 @@
 import { readEnv } from '../../hermes/dotenv.js';
 import { editEnv } from '../../hermes/dotenv-edit.js';
 import { listProfiles, profileAt } from '../../hermes/home.js';
+import { unpoint } from '../../hermes/keys/pointer.js';
 import { KnownError, Refusal } from '../../system/errors.js';
+import { borrowedKeys, lenderOf } from '../borrowed.js';
 import { canChange, needsRoot, switchTo, systemUnitRefusal } from '../connection.js';
 import { describeMissing } from '../hand-over.js';
 import { discardKey, type ReadKey, readKeys } from '../keys.js';
@@ -55,6 +57,8 @@ export async function writeBack(stateDir: string, manifest: Manifest): Promise<S
   const inEnv = (key: StoredKey): string | undefined => readEnv(profileAt(manifest.root, key.profile)).get(key.name);
   for (const profile of listProfiles(manifest.root)) {
     const absent = keys.filter((key) => key.profile === profile.name && !inEnv(key));
+    const lender = lenderOf(profile, manifest);
+    absent.push(...(await borrowedKeys(profile, manifest)));
     const append = new Map(absent.flatMap(({ name, value }) => (value ? [[name, value.reveal()] as const] : [])));
     editEnv(profile, { remove: [...append.keys()], append });
     removeDrafts(profile);
@@ -64,6 +68,7 @@ export async function writeBack(stateDir: string, manifest: Manifest): Promise<S
         'env-uneditable',
         `${lost.name} did not read back from the .env of profile ${profile.name}.`,
       );
+    if (lender) unpoint(profile, lender.route, lender.folder);
   }
   // Where `.env` has another value, or the profile is gone, the store still has the only copy.
   const isWritten = (key: StoredKey): boolean =>

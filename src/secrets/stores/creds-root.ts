@@ -12,6 +12,7 @@ import { keysName } from './creds.js';
 
 /** Encrypts a key, has it decrypted at every boot, and decrypts it now. */
 export async function seal(uid: number, label: string, value: string): Promise<void> {
+  requireLabel(label);
   const { sealedDir, template, target, instance } = layout(uid);
   // Bound to the TPM but to no PCR: a firmware or Secure Boot update must not cost the only copy of a key.
   const blob = await systemdCreds(['encrypt', '--tpm2-pcrs='], label, value);
@@ -27,6 +28,7 @@ export async function seal(uid: number, label: string, value: string): Promise<v
 
 /** With the user's last key the units go too. */
 export async function discard(uid: number, label: string): Promise<void> {
+  requireLabel(label);
   const { sealedDir, template, target, instance, bootLinks } = layout(uid);
   // Either fails for a unit that was never loaded, which is as good.
   for (const verb of ['stop', 'reset-failed']) await systemctl('system', [verb, '--', instance(label)]).catch(() => {});
@@ -43,6 +45,11 @@ export async function discard(uid: number, label: string): Promise<void> {
 
 export function makeOwnedDir(uid: number, gid: number): void {
   lchownSync(makePrivateDir(join('/run', keysName(uid))), uid, gid);
+}
+
+/** A label comes from our state, which the user can write, and becomes part of paths. */
+function requireLabel(label: string): void {
+  if (!/^[\w-]+\.\w+$/.test(label)) throw new KnownError('no-such-key', 'That is not the name of a key.');
 }
 
 interface Layout {
