@@ -18,6 +18,7 @@ import type { Lane, Schedule } from './schedule.js';
 import type { Supervisor } from './supervisor.js';
 import { verdictOf, worstState } from './verdict.js';
 
+const FAILURES = { heartbeat: 'heartbeat-failed', metrics: 'metrics-failed' };
 const BROKEN_LOOKS = ['job-crashed', 'job-timed-out', 'child-died'];
 
 /** The supervisor's own scheduled work, beside the jobs. */
@@ -105,7 +106,11 @@ async function exportMetrics({ ledger, places }: Supervisor, textfile: string): 
 }
 
 /** Journals when `work` begins to fail and when it recovers, and nothing in between. */
-function reportingChanges({ log, shutdown }: Supervisor, what: string, work: () => Promise<void>): () => Promise<void> {
+function reportingChanges(
+  { log, shutdown }: Supervisor,
+  what: keyof typeof FAILURES,
+  work: () => Promise<void>,
+): () => Promise<void> {
   let isFailing = false;
   return async () => {
     const error = await work().then(() => undefined, messageOf);

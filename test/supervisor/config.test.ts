@@ -32,6 +32,7 @@ test('the config overrides what it names and nothing else', () => {
 test.each(
   Object.entries({
     CRLF: CLEAN.replaceAll('\n', '\r\n'),
+    'CR alone': CLEAN.replaceAll('\n', '\r'),
     'comments and blank lines': `# mine\n---\n${CLEAN.replaceAll('\n', '  # note\n\n')}`,
     'wide indents and spaces': CLEAN.replace(/^ +/gm, '$&$&')
       .replace(/: (?=.)/g, ' :   ')

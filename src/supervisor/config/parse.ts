@@ -13,7 +13,12 @@ const BOOLEAN_WORDS: Record<string, boolean> = { yes: true, on: true, true: true
 /** No message quotes a value, since a misplaced one may be a key. */
 export function parseConfig(text: string, file: string): Config {
   const lineCounter = new LineCounter();
-  const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true, logLevel: 'error' });
+  const document = parseDocument(text.replace(/\r\n?/g, '\n'), {
+    lineCounter,
+    prettyErrors: false,
+    merge: true,
+    logLevel: 'error',
+  });
   const lineAt = (offset: number): string => `${file}:${lineCounter.linePos(offset).line}`;
   const place = (path: Path): string =>
     `${lineAt(offsetOf(document, path))}: ${oneLine(path.map(String).join('.'), 100) || 'the top level'}`;
