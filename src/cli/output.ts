@@ -1,7 +1,7 @@
 import { styleText } from 'node:util';
 import type { State } from '../jobs/job.js';
 import { redact } from '../secrets/redact.js';
-import { inert, oneLine } from '../system/text.js';
+import { inert, oneLine, unicodeEscape } from '../system/text.js';
 
 export const EXIT = { ok: 0, failing: 1, usage: 2, unknown: 3 } as const;
 
@@ -44,10 +44,7 @@ export function printJson(value: unknown): void {
   endProgress();
   const json = JSON.stringify(value, (_, item) => (typeof item === 'string' ? redact(item) : item), 2);
   // JSON leaves these raw, and a terminal would obey them.
-  const escaped = json.replace(
-    /[\u007f-\u009f\u202a-\u202e\u2066-\u2069]/g,
-    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
+  const escaped = json.replace(/[\u007f-\u009f\u202a-\u202e\u2066-\u2069]/g, unicodeEscape);
   process.stdout.write(`${escaped}\n`);
 }
 

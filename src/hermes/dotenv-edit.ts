@@ -1,8 +1,9 @@
 import { isUtf8 } from 'node:buffer';
-import { realpathSync, rmSync, statSync } from 'node:fs';
+import { rmSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { Refusal } from '../system/errors.js';
-import { listDir, readBytes, unlessMissing, writeAtomically } from '../system/files.js';
+import { listDir, readBytes, writeAtomically } from '../system/files.js';
+import { followLinks } from '../system/paths.js';
 import { decodeEnv, envPath } from './dotenv.js';
 import { formatAssignment, parseDotenv } from './dotenv-syntax.js';
 import type { Profile } from './home.js';
@@ -40,7 +41,7 @@ export function editEnvBytes(bytes: Buffer, { remove = [], append = new Map() }:
 
 /** Follows a link, so that the plaintext goes from where it really is. */
 export function replaceEnv(profile: Profile, bytes: Buffer, makePrivate = false): void {
-  const path = resolved(envPath(profile));
+  const path = followLinks(envPath(profile));
   const stats = statSync(path, { throwIfNoEntry: false });
   if (stats && stats.uid !== process.geteuid?.()) {
     throw new Refusal('env-uneditable', `${path} belongs to another user.`, "Give it to Hermes's user with chown.");
@@ -50,13 +51,9 @@ export function replaceEnv(profile: Profile, bytes: Buffer, makePrivate = false)
 
 /** A write that was killed leaves its draft behind, with whatever keys the file held. */
 export function removeDraftsOf(file: string): void {
-  const path = resolved(file);
+  const path = followLinks(file);
   const drafts = listDir(dirname(path)).filter(
     (name) => name.startsWith(`.${basename(path)}.`) && name.endsWith('.draft'),
   );
   for (const name of drafts) rmSync(join(dirname(path), name), { force: true });
-}
-
-function resolved(path: string): string {
-  return unlessMissing(() => realpathSync(path)) ?? path;
 }

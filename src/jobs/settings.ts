@@ -2,6 +2,7 @@ import { createRequire } from 'node:module';
 import type * as NodeCron from 'node-cron';
 import * as z from 'zod';
 import { parseDuration } from '../system/duration.js';
+import { isTimeZone } from '../system/wall-clock.js';
 
 /** `90s`, `2h`, `1h30m` in the file; milliseconds in the code. Give a default with `.prefault('10m')`. */
 export const duration = z
@@ -79,14 +80,6 @@ export const sharedSettings = z.object({
 });
 
 export type SharedSettings = z.output<typeof sharedSettings>;
-
-export function isTimeZone(timeZone: string): boolean {
-  try {
-    return Boolean(new Intl.DateTimeFormat('en', { timeZone }));
-  } catch {
-    return false;
-  }
-}
 
 function isCronExpression(text: string): boolean {
   // Loaded here because most commands, and most configs, have no schedule to read.

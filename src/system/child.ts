@@ -54,6 +54,16 @@ export function openChild(options: ChildOptions = {}): Child {
   };
 }
 
+/** Opens a child for the length of `work`. */
+export async function withChild<T>(options: ChildOptions, work: (child: Child) => Promise<T>): Promise<T> {
+  const child = openChild(options);
+  try {
+    return await work(child);
+  } finally {
+    await child.close();
+  }
+}
+
 function spawnChild({ signal, background }: ChildOptions): ChildProcess {
   signal?.throwIfAborted();
   const child = fork(ENTRY, [String(process.pid)], {

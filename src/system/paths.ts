@@ -1,5 +1,6 @@
 import { realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
+import { unlessMissing } from './files.js';
 
 /** Whether `path` is `folder` or lies under it. Both are absolute, and are compared as text. */
 export function isWithin(path: string, folder: string): boolean {
@@ -13,4 +14,9 @@ export function realPath(path: string): string {
   } catch {
     return join(realPath(dirname(path)), basename(path));
   }
+}
+
+/** Where a link leads, or the path as given if nothing is there. */
+export function followLinks(path: string): string {
+  return unlessMissing(() => realpathSync(path)) ?? path;
 }

@@ -63,10 +63,6 @@ export function cgroupOf(pid: number): string | undefined {
   return /^0::(.*)$/m.exec(readProc(pid, 'cgroup') ?? '')?.[1];
 }
 
-export function executableOf(pid: number): string | undefined {
-  return unlessGone(() => readlinkSync(`/proc/${pid}/exe`));
-}
-
 /** Undefined if we may not look. */
 export function openFiles(pid: number): OpenFile[] | undefined {
   return unlessGone(() => readdirSync(`/proc/${pid}/fd`))?.flatMap((fd) => {

@@ -2,7 +2,8 @@ import { type CommandResult, describeFailure, runCommand } from './command.js';
 import { MINUTE } from './duration.js';
 import { KnownError } from './errors.js';
 
-export type Scope = 'user' | 'system';
+export const SCOPES = ['user', 'system'] as const;
+export type Scope = (typeof SCOPES)[number];
 
 export interface Unit {
   scope: Scope;

@@ -35,3 +35,8 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 export function capitalised(text: string): string {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
+
+/** One UTF-16 unit as JSON and YAML escape it. */
+export function unicodeEscape(character: string): string {
+  return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+}

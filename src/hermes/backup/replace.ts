@@ -2,7 +2,8 @@
 import { chmodSync, chownSync, copyFileSync, existsSync, realpathSync, renameSync, rmSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { Refusal } from '../../system/errors.js';
-import { makePrivateDir, syncToDisk, unlessMissing } from '../../system/files.js';
+import { makePrivateDir, syncToDisk } from '../../system/files.js';
+import { followLinks } from '../../system/paths.js';
 import { openReadOnly, quoteName, readDatabase, sqliteError } from '../store/open.js';
 import { classifyError } from '../store/result-codes.js';
 import { playBackJournal } from '../store/search/swap.js';
@@ -115,7 +116,7 @@ function moveIntoPlace(path: string): void {
 }
 
 function stagingPaths(path: string): Record<'real' | 'draft' | 'ready', string> {
-  const real = unlessMissing(() => realpathSync(path)) ?? path;
+  const real = followLinks(path);
   const stem = join(dirname(real), `.${basename(real)}.upkeep-restore`);
   return { real, draft: `${stem}.draft`, ready: `${stem}.ready` };
 }

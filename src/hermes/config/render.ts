@@ -1,5 +1,5 @@
 import type { ParsedNode } from 'yaml';
-import { isRecord } from '../../system/text.js';
+import { isRecord, unicodeEscape } from '../../system/text.js';
 import type { ParsedConfig } from './parse.js';
 import { plainValue } from './scalars.js';
 import { yaml } from './syntax.js';
@@ -43,6 +43,5 @@ export function inlineCopy(node: ParsedNode | null, parsed: ParsedConfig): strin
 
 /** JSON's escapes are YAML's too, but YAML needs a few more. */
 function quoted(text: string): string {
-  const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
-  return JSON.stringify(text).replace(/[\p{Cc}\u2028\u2029\ufeff\ufffe\uffff]/gu, escaped);
+  return JSON.stringify(text).replace(/[\p{Cc}\u2028\u2029\ufeff\ufffe\uffff]/gu, unicodeEscape);
 }

@@ -4,7 +4,8 @@ import { basename, join } from 'node:path';
 import { listDir, readText } from '../../system/files.js';
 import { currentAccount } from '../../system/privilege.js';
 import { cgroupOf, type ProcessInfo } from '../../system/proc.js';
-import { parseUnitEnvironment, type Scope, showUnit, type Unit } from '../../system/systemctl.js';
+import { parseUnitEnvironment, SCOPES, type Scope, showUnit, type Unit } from '../../system/systemctl.js';
+import { unitFolder } from '../../system/unit-files.js';
 import { DEFAULT_PROFILE, type Profile, profileAt, profileOfHome } from '../home.js';
 import { gatewayProcess } from './process.js';
 
@@ -25,7 +26,6 @@ export interface ControlSettings extends ControlOverride {
 export type GatewayControl = { kind: 'unit'; unit: Unit } | { kind: 'commands'; stop: string[]; start: string[] };
 
 const RUNS_GATEWAY = /hermes.*\sgateway\b|hermes[-_]gateway/i;
-const SCOPES: Scope[] = ['user', 'system'];
 
 /** Undefined if the gateway has no unit, or runs outside the one it has. Pass the profile that `gatewayHost` gives. */
 export async function findControl(host: Profile, settings: ControlSettings): Promise<GatewayControl | undefined> {
@@ -75,7 +75,7 @@ async function unitOfProcess({ pid, parent }: ProcessInfo, host: Profile): Promi
 
 /** By what they run and not by name, since people write their own units. */
 function installedGatewayUnits(scope: Scope): Unit[] {
-  const dir = scope === 'user' ? join(homedir(), '.config/systemd/user') : '/etc/systemd/system';
+  const dir = unitFolder(scope);
   return listDir(dir)
     .filter((name) => name.endsWith('.service') && !name.endsWith('@.service'))
     .filter((name) => RUNS_GATEWAY.test(startLineOf(join(dir, name))))

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
-import { dirname } from 'node:path';
 import { listDir, readText } from '../../system/files.js';
 import type { Unit } from '../../system/systemctl.js';
-import { unitPath } from '../../system/unit-files.js';
+import { SCOPES } from '../../system/systemctl.js';
+import { unitFolder, unitPath } from '../../system/unit-files.js';
 import type { Profile } from '../home.js';
 
 /** Named to come last, after an `override.conf` that sets its own ExecStart. */
@@ -19,13 +19,11 @@ export function sandboxPrefix(profile: Profile): string[] {
 
 /** Found by their drop-ins and not through the gateway's pid file, which the agent can forge. */
 export function sandboxedUnits({ root }: Profile): Unit[] {
-  return (['user', 'system'] as const)
-    .flatMap((scope) =>
-      listDir(dirname(unitPath({ scope, name: 'any' })))
-        .filter((name) => name.endsWith('.service.d'))
-        .map((name) => ({ scope, name: name.slice(0, -'.d'.length) })),
-    )
-    .filter((unit) => wrapperOf(unit).includes(`--hermes-home=${root}`));
+  return SCOPES.flatMap((scope) =>
+    listDir(unitFolder(scope))
+      .filter((name) => name.endsWith('.service.d'))
+      .map((name) => ({ scope, name: name.slice(0, -'.d'.length) })),
+  ).filter((unit) => wrapperOf(unit).includes(`--hermes-home=${root}`));
 }
 
 export function wrapperOf(unit: Unit): string[] {

@@ -12,8 +12,3 @@ export function canonical(path: string): string {
     }
   }
 }
-
-/** Both must be canonical. */
-export function contains(root: string, path: string): boolean {
-  return path === root || path.startsWith(root.endsWith('/') ? root : `${root}/`);
-}

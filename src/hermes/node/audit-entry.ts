@@ -1,4 +1,5 @@
 import { textIn, timeIn } from '../../system/fields.js';
+import { parseJson } from '../../system/json.js';
 import { isRecord } from '../../system/text.js';
 
 /** A line of either side's audit log, in the form that its code writes or the richer one that its documents describe. */
@@ -58,12 +59,4 @@ function pathIn(action: string, target: string): string | undefined {
   // A refused path that the node resolved to another is logged as both, quoted.
   const resolved = /^"(?:[^"\\]|\\.)*" \(resolved (".*")\)$/s.exec(path)?.[1];
   return (resolved ? (textIn(parseJson(resolved)) ?? resolved.slice(1, -1)) : path) || undefined;
-}
-
-function parseJson(source: string): unknown {
-  try {
-    return JSON.parse(source);
-  } catch {
-    return undefined;
-  }
 }

@@ -3,8 +3,8 @@ import { dirname } from 'node:path';
 import { codeOf } from '../../system/errors.js';
 import { readText, stampOf, unlessMissing } from '../../system/files.js';
 import { commandLine, environment, type ProcessInfo } from '../../system/proc.js';
-import { parseUnitEnvironment, showUnit, type Unit } from '../../system/systemctl.js';
-import { unitPath } from '../../system/unit-files.js';
+import { parseUnitEnvironment, SCOPES, showUnit, type Unit } from '../../system/systemctl.js';
+import { unitFolder, unitPath } from '../../system/unit-files.js';
 import { parseDotenv } from '../dotenv-syntax.js';
 import { gatewayHost, gatewayProcess } from '../gateway/process.js';
 import { findGatewayUnit } from '../gateway/service.js';
@@ -89,7 +89,7 @@ function textOf(path: string): string {
 }
 
 function stampFor({ unit, unitFiles, environmentFiles }: Launch, running: ProcessInfo | undefined): string {
-  const folders = (['user', 'system'] as const).map((scope) => dirname(unitPath({ scope, name: 'any' })));
+  const folders = SCOPES.map(unitFolder);
   const dropInFolder = unit ? [dirname(unitPath(unit, SANDBOX_DROP_IN))] : [];
   const paths = [...folders, ...dropInFolder, ...unitFiles.keys(), ...environmentFiles].filter((path) =>
     existsSync(path),

@@ -1,6 +1,6 @@
 import { existsSync, realpathSync, statSync } from 'node:fs';
 import { basename } from 'node:path';
-import { unlessMissing } from '../../system/files.js';
+import { followLinks } from '../../system/paths.js';
 import { allPids, isSameFile, locksOn, openFiles, readProc } from '../../system/proc.js';
 
 const PARTS = [
@@ -28,7 +28,7 @@ export interface Holder {
 
 /** Every other process that we may inspect and that has the database, its WAL or its WAL index open. */
 export function findHolders(path: string): Holder[] {
-  const real = unlessMissing(() => realpathSync(path)) ?? path;
+  const real = followLinks(path);
   return allPids()
     .filter((pid) => pid !== process.pid)
     .map((pid) => ({ pid, files: heldFiles(pid, real) }))

@@ -1,8 +1,8 @@
-import { createHash } from 'node:crypto';
 import type { Gate, Tool } from '../../hermes/approvals/refusal.js';
 import type { Run } from '../../hermes/approvals/runs.js';
 import type { RefusedCall } from '../../hermes/approvals/scan.js';
 import { redact } from '../../secrets/redact.js';
+import { digestOf } from '../../system/digest.js';
 import { oneLine, truncate } from '../../system/text.js';
 
 /** All the refusals of one command in one job. It is kept in the ledger, so its texts are redacted. */
@@ -88,5 +88,5 @@ function sessionMark({ session }: Run): string {
 }
 
 function digest(...parts: string[]): string {
-  return createHash('sha256').update(JSON.stringify(parts)).digest('hex').slice(0, 10);
+  return digestOf(parts).slice(0, 10);
 }

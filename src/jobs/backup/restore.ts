@@ -10,7 +10,7 @@ import { gatewayHost, gatewayProcess } from '../../hermes/gateway/process.js';
 import { refuseIfStoreLocked } from '../../hermes/store/lock-files.js';
 import { findEngineHints } from '../../hermes/store/search/engine.js';
 import { DAY } from '../../system/duration.js';
-import { requireRoom } from '../index/room.js';
+import { requireRoom } from '../../system/room.js';
 import type { ActionContext, ActionResult, Intent, Remedy } from '../remedy.js';
 import type { Backup } from './catalog.js';
 import { type Engine, withEngine } from './engine.js';

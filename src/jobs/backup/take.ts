@@ -3,8 +3,8 @@ import { contentStamp, type Source, storedBytes } from '../../hermes/backup/data
 import { DAY } from '../../system/duration.js';
 import { KnownError, messageOf, Refusal } from '../../system/errors.js';
 import { freeBytes, MIB } from '../../system/files.js';
+import { requireRoom } from '../../system/room.js';
 import { oneLine } from '../../system/text.js';
-import { requireRoom } from '../index/room.js';
 import type { ActionContext, ActionResult, Remedy } from '../remedy.js';
 import { type Backup, listBackups } from './catalog.js';
 import { type Engine, withEngine } from './engine.js';

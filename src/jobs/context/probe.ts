@@ -1,9 +1,9 @@
-import { createHash } from 'node:crypto';
 import { expandReferences } from '../../hermes/config/read.js';
 import { keyTemplates, type ModelEndpoint, mayBeOwnServer } from '../../hermes/context/endpoint.js';
 import type { Setup } from '../../hermes/context/setup.js';
 import { referencesIn } from '../../hermes/dotenv.js';
 import { findKey } from '../../secrets/lookup.js';
+import { sha256 } from '../../system/digest.js';
 import { DAY, SECOND } from '../../system/duration.js';
 import { KnownError } from '../../system/errors.js';
 import { httpRequest } from '../../system/http.js';
@@ -23,7 +23,7 @@ export async function probeWindow(context: ProbeContext, setup: Setup, endpoint:
   const { baseUrl, model, isLocal } = endpoint;
   if (!baseUrl || !mayBeOwnServer(endpoint)) return { kind: 'unreported' };
   const key = await findModelKey(context, setup, endpoint);
-  const question = createHash('sha256').update(`${baseUrl}\n${model}\n${key}`).digest('hex');
+  const question = sha256(`${baseUrl}\n${model}\n${key}`);
   for (const [other, { until }] of answers) if (until <= Date.now()) answers.delete(other);
   const known = answers.get(question);
   if (known) return known.answer;

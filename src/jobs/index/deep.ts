@@ -5,9 +5,9 @@ import { damagedStore, type Verdict } from '../../hermes/store/search/verdict.js
 import { stampStore } from '../../hermes/store/stamp.js';
 import { messageOf, Refusal } from '../../system/errors.js';
 import { MIB } from '../../system/files.js';
+import { requireRoom } from '../../system/room.js';
 import { type Engine, withEngine } from './engine.js';
 import { type IndexContext, type Knowledge, verifiedFile } from './knowledge.js';
-import { requireRoom } from './room.js';
 
 /** Below this, the work is over too soon to be worth a second process at low priority. */
 const HEAVY_BYTES = 64 * MIB;

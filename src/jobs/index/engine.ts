@@ -4,7 +4,7 @@ import type * as LiveCheck from '../../hermes/store/search/live-check.js';
 import type * as Swap from '../../hermes/store/search/swap.js';
 import type * as Snapshot from '../../hermes/store/snapshot.js';
 import type * as Tables from '../../hermes/store/tables.js';
-import { type ChildOptions, openChild, type Remote } from '../../system/child.js';
+import { type ChildOptions, type Remote, withChild } from '../../system/child.js';
 
 /** The code that opens SQLite, running in one child process. */
 export interface Engine {
@@ -16,12 +16,11 @@ export interface Engine {
   swap: Remote<typeof Swap>;
 }
 
-export async function withEngine<T>(options: ChildOptions, work: (engine: Engine) => Promise<T>): Promise<T> {
-  const child = openChild(options);
-  const load = <Module>(file: string): Remote<Module> =>
-    child.module(new URL(`../../hermes/store/${file}.js`, import.meta.url));
-  try {
-    return await work({
+export function withEngine<T>(options: ChildOptions, work: (engine: Engine) => Promise<T>): Promise<T> {
+  return withChild(options, (child) => {
+    const load = <Module>(file: string): Remote<Module> =>
+      child.module(new URL(`../../hermes/store/${file}.js`, import.meta.url));
+    return work({
       live: load('search/live-check'),
       snapshot: load('snapshot'),
       deep: load('search/deep-check'),
@@ -29,7 +28,5 @@ export async function withEngine<T>(options: ChildOptions, work: (engine: Engine
       build: load('search/build'),
       swap: load('search/swap'),
     });
-  } finally {
-    await child.close();
-  }
+  });
 }

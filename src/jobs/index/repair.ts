@@ -7,6 +7,7 @@ import type { Verdict } from '../../hermes/store/search/verdict.js';
 import { stampStore } from '../../hermes/store/stamp.js';
 import { DAY } from '../../system/duration.js';
 import { Refusal } from '../../system/errors.js';
+import { requireRoom } from '../../system/room.js';
 import { createBackup, withWorkFolder } from '../backup/store.js';
 import type { ActionContext, ActionResult, Intent, Remedy } from '../remedy.js';
 import { noteSoFar } from '../so-far.js';
@@ -25,7 +26,6 @@ import {
 } from './knowledge.js';
 import { replaceIndexes } from './replace.js';
 import { NO_DETAILS, type RepairDetails, report, unneeded } from './result.js';
-import { requireRoom } from './room.js';
 import { tellCounts, tellDamage, tellStoreDamage, tellUnrecognised } from './wording.js';
 
 type RepairContext = ActionContext<IndexSettings>;

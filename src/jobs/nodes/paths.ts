@@ -1,5 +1,6 @@
-import { canonical, contains } from '../../hermes/node/allowlist.js';
+import { canonical } from '../../hermes/node/allowlist.js';
 import type { AuditEntry } from '../../hermes/node/audit-entry.js';
+import { isWithin } from '../../system/paths.js';
 import { type LogEvent, shown } from './events.js';
 import type { NamedEntry } from './follow.js';
 
@@ -11,7 +12,7 @@ export function pathEvents(entries: NamedEntry[], allowedPaths: string[] | undef
     if (!path || !roots) return undefined;
     const real = resolved.get(path) ?? canonical(path);
     resolved.set(path, real);
-    return roots.some((root) => contains(root, real)) ? undefined : real;
+    return roots.some((root) => isWithin(real, root)) ? undefined : real;
   };
 
   let startsAnywhere = isNewShell;

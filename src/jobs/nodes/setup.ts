@@ -1,8 +1,9 @@
 import { existsSync, statSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { canonical, contains } from '../../hermes/node/allowlist.js';
+import { canonical } from '../../hermes/node/allowlist.js';
 import type { LocalNode, NodeServer } from '../../hermes/node/installation.js';
 import { isLoopback } from '../../system/loopback.js';
+import { isWithin } from '../../system/paths.js';
 import { shellWord } from '../../system/text.js';
 import type { Memory } from '../job.js';
 import { type Found, shown } from './events.js';
@@ -57,7 +58,7 @@ function exposure(file: string, folder: string): Found[] {
 
 function wideRoots({ name, allowedPaths = [], configFile }: LocalNode): Found[] {
   const home = canonical(homedir());
-  const wide = allowedPaths.filter((path) => contains(canonical(path), home) || SOMEONES_HOME.test(canonical(path)));
+  const wide = allowedPaths.filter((path) => isWithin(home, canonical(path)) || SOMEONES_HOME.test(canonical(path)));
   if (wide.length === 0) return [];
   return [
     {

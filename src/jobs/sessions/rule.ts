@@ -10,8 +10,8 @@ import {
   readHermesPolicy,
 } from '../../hermes/sessions/policy.js';
 import { formatDuration, MINUTE } from '../../system/duration.js';
+import { isTimeZone } from '../../system/wall-clock.js';
 import type { LookContext } from '../job.js';
-import { isTimeZone } from '../settings.js';
 import { nextBoundary } from './clock.js';
 import type { SessionsSettings } from './job.js';
 

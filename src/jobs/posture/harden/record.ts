@@ -1,10 +1,10 @@
-import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { applyPatch, type StructuredPatch, structuredPatch } from 'diff';
 import { type ConfigChange, type Edit, editText } from '../../../hermes/config/edit.js';
 import { parseConfig } from '../../../hermes/config/parse.js';
 import { valueAt } from '../../../hermes/config/read.js';
 import { withoutSecrets } from '../../../secrets/config-copy.js';
+import { sha256 } from '../../../system/digest.js';
 import type { Hardening } from './plan.js';
 
 /** What it takes to undo one run of `harden`. It holds the changed lines alone, and no key of the user's. */
@@ -30,15 +30,15 @@ export function recordOf({ before, after }: Edit, changes: Hardening['changes'])
     keys: changes.map(({ set, value }) => ({ key: set, was: valueAt(config, set), became: value })),
     sections: [...new Set(sections)].filter((section) => valueAt(config, section) === undefined),
     reverse: structuredPatch('', '', withoutSecrets(after), withoutSecrets(before), '', '', { context: 0 }),
-    hashBefore: hashOf(before),
+    hashBefore: sha256(before),
   };
 }
 
 /** The very bytes from before, if nothing else has touched the file. Otherwise only our keys go back. */
 export function undo(text: string, { keys, sections, reverse, hashBefore }: HardeningRecord): Undone {
-  if (hashOf(text) === hashBefore) return { text, kept: [] };
+  if (sha256(text) === hashBefore) return { text, kept: [] };
   const patched = applyPatch(text, reverse, { autoConvertLineEndings: false });
-  if (patched !== false && hashOf(patched) === hashBefore) return { text: patched, kept: [] };
+  if (patched !== false && sha256(patched) === hashBefore) return { text: patched, kept: [] };
 
   const config = configIn(text);
   const ours = keys.filter(({ key, became }) => isDeepStrictEqual(valueAt(config, key), became));
@@ -61,8 +61,4 @@ export function undo(text: string, { keys, sections, reverse, hashBefore }: Hard
 
 function configIn(text: string): unknown {
   return parseConfig(text, 'config.yaml').config;
-}
-
-function hashOf(text: string): string {
-  return createHash('sha256').update(text).digest('hex');
 }

@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs';
 import prettyBytes from 'pretty-bytes';
-import { Refusal } from '../../system/errors.js';
-import { freeBytes, MIB } from '../../system/files.js';
+import { Refusal } from './errors.js';
+import { freeBytes, MIB } from './files.js';
 
 /** Left for Hermes, so that our copy is never what fills its disk. */
 const RESERVE_BYTES = 32 * MIB;
