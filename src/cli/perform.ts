@@ -3,6 +3,7 @@ import type { Command } from 'commander';
 import type { Profile } from '../hermes/home.js';
 import type { Job } from '../jobs/job.js';
 import type { Remedy } from '../jobs/remedy.js';
+import { wentWrong } from '../jobs/remedy.js';
 import { applyRemedy } from '../supervisor/action.js';
 import type { Applied } from '../supervisor/conclusion.js';
 import { deliverAlerts } from '../supervisor/delivery.js';
@@ -95,7 +96,7 @@ export function reportPerformed(
 ): void {
   if (session.options.json) printJson(json);
   else results.forEach(printPerformed);
-  if (results.some(({ outcome }) => outcome === 'failed' || outcome === 'refused')) process.exitCode = EXIT.failing;
+  if (results.some(wentWrong)) process.exitCode = EXIT.failing;
 }
 
 /** What cannot be sent now waits in the outbox for the daemon. */
@@ -104,7 +105,7 @@ export async function deliverNow(session: Session): Promise<void> {
 }
 
 function printPerformed({ profile, outcome, title, lines, hint, reason, gatewayDownMs }: Performed): void {
-  const style = outcome === 'failed' || outcome === 'refused' ? 'failing' : outcome === 'planned' ? 'bold' : 'ok';
+  const style = wentWrong({ outcome }) ? 'failing' : outcome === 'planned' ? 'bold' : 'ok';
   print(paint(style, `${capitalised(title)} (${profile})`));
   for (const line of lines) print('  ', line);
   if (gatewayDownMs > 0) print(`  Gateway was down ${formatDuration(gatewayDownMs)}.`);

@@ -1,3 +1,4 @@
+import { wentWrong } from '../jobs/remedy.js';
 import type { Step } from '../supervisor/install/step.js';
 import { KnownError } from '../system/errors.js';
 import { EXIT, paint, print, printJson } from './output.js';
@@ -27,7 +28,7 @@ export async function takeOffer(session: Session, offer: (session: Session) => P
     if (!(error instanceof KnownError)) throw error;
     return { outcome: 'failed', lines: [`The keys stay where they are. ${error.message}`, error.hint ?? []].flat() };
   });
-  if (taken.outcome === 'failed' || taken.outcome === 'refused') process.exitCode = EXIT.failing;
+  if (wentWrong(taken)) process.exitCode = EXIT.failing;
   const mark = taken.outcome === 'planned' ? paint('dim', '- ') : '  ';
   if (!session.options.json) for (const line of taken.lines) print(mark, line);
   return taken;

@@ -82,3 +82,7 @@ export interface ActionResult {
   /** Fields for the command's `--json` and the audit trail. */
   details?: Record<string, unknown>;
 }
+
+export function wentWrong({ outcome }: { outcome: string }): boolean {
+  return outcome === 'failed' || outcome === 'refused';
+}

@@ -1,6 +1,7 @@
 import { closeSync, constants, fstatSync, fsyncSync, openSync, readSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { ActionResult, Budget } from '../jobs/remedy.js';
+import { wentWrong } from '../jobs/remedy.js';
 import { redact } from '../secrets/redact.js';
 import { listDir, MIB, makePrivateDir } from '../system/files.js';
 import { parseJson } from '../system/json.js';
@@ -36,7 +37,6 @@ export function appendAudit(
   budget: Budget | null = null,
 ): void {
   const { incident, actor, job, profile, action, target, startedAt } = record;
-  const wentWrong = result.outcome === 'failed' || result.outcome === 'refused';
   const line: AuditLine = {
     time: new Date(startedAt).toISOString(),
     incident,
@@ -48,7 +48,7 @@ export function appendAudit(
     durationMs: Date.now() - startedAt,
     status: result.outcome,
     reason: result.reason ?? null,
-    error: wentWrong ? result.lines.join(' ') : null,
+    error: wentWrong(result) ? result.lines.join(' ') : null,
     budget,
     details: result.details,
   };

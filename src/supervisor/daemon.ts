@@ -3,7 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { listProfiles } from '../hermes/home.js';
 import { alertText } from '../report/alert-text.js';
 import { SECOND } from '../system/duration.js';
-import { KnownError, messageOf, Refusal } from '../system/errors.js';
+import { hintOf, messageOf, Refusal } from '../system/errors.js';
 import { stampOf } from '../system/files.js';
 import { notifySystemd } from '../system/libsystemd.js';
 import { tryLock } from '../system/lock.js';
@@ -85,9 +85,7 @@ export class Daemon {
     try {
       supervisor.config = await adoptConfig(supervisor.places);
     } catch (error) {
-      const lines = [messageOf(error), error instanceof KnownError && error.hint].filter(
-        (line) => typeof line === 'string',
-      );
+      const lines = [messageOf(error), hintOf(error)].filter((line) => typeof line === 'string');
       const message = `The new config is wrong, so the old one stays. ${lines.join(' ')}`;
       supervisor.log({ priority: 'err', reason: 'config-rejected', message });
       const text = alertText({ title: 'new config rejected', lines, closing: 'The old config stays in force.' });

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Destination, type SendResult, sendText } from '../report/telegram.js';
 import { findAlertToken } from '../secrets/lookup.js';
 import { formatTime, MINUTE, SECOND } from '../system/duration.js';
-import { KnownError, messageOf } from '../system/errors.js';
+import { hintOf, KnownError, messageOf } from '../system/errors.js';
 import { tryLock } from '../system/lock.js';
 import { noteDelivered, routeOf } from './alert-route.js';
 import { NO_TOKEN, readDeliveryState, saveDeliveryState } from './delivery-state.js';
@@ -70,7 +70,7 @@ export async function findDestination(supervisor: Supervisor): Promise<Destinati
     if (readDeliveryState(ledger).isUnset) saveDeliveryState(ledger, {});
     return { ...route, token, chatId };
   } catch (error) {
-    const problem = [messageOf(error), error instanceof KnownError && error.hint].filter(Boolean).join(' ');
+    const problem = [messageOf(error), hintOf(error)].filter(Boolean).join(' ');
     const reason = error instanceof KnownError ? error.reason : 'alert-undelivered';
     if (readDeliveryState(ledger).problem !== problem)
       supervisor.log({ priority: 'warning', reason, message: problem });

@@ -28,3 +28,21 @@ export function messageOf(error: unknown): string {
 export function codeOf(error: unknown): string | undefined {
   return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
 }
+
+export function hasReason(error: unknown, reason: string): boolean {
+  return error instanceof KnownError && error.reason === reason;
+}
+
+export function hintOf(error: unknown): string | undefined {
+  return error instanceof KnownError ? error.hint : undefined;
+}
+
+/** Undefined if `read` throws an error that we foresaw, or, given a `reason`, that one alone. */
+export function unlessKnown<T>(read: () => T, reason?: string): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (error instanceof KnownError && error.reason === (reason ?? error.reason)) return undefined;
+    throw error;
+  }
+}

@@ -7,3 +7,7 @@ export function textIn(value: unknown): string | undefined {
 export function timeIn(value: unknown): number | undefined {
   return Date.parse(textIn(value) ?? '') || undefined;
 }
+
+export function numberIn(value: unknown): number | undefined {
+  return typeof value === 'number' ? value : undefined;
+}

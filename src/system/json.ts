@@ -1,3 +1,7 @@
+import { unlessKnown } from './errors.js';
+import { readJson } from './files.js';
+import { isRecord } from './text.js';
+
 /** Undefined if the text is not JSON. */
 export function parseJson(text: string): unknown {
   try {
@@ -5,4 +9,10 @@ export function parseJson(text: string): unknown {
   } catch {
     return undefined;
   }
+}
+
+/** A file that holds a JSON object. Some are written in place, so a half-written one counts as not there yet. */
+export function readRecord(path: string): Record<string, unknown> | undefined {
+  const value = unlessKnown(() => readJson(path), 'file-malformed');
+  return isRecord(value) ? value : undefined;
 }

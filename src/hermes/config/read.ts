@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { join } from 'node:path';
-import { codeOf, KnownError } from '../../system/errors.js';
+import { codeOf, hasReason, KnownError } from '../../system/errors.js';
 import { readBytes, stampOf } from '../../system/files.js';
 import { environment } from '../../system/proc.js';
 import { isRecord } from '../../system/text.js';
@@ -49,7 +49,7 @@ export function readManagedConfig(profile: Profile): HermesConfig {
   try {
     return readConfigFile(join(managedDir(profile), 'config.yaml'));
   } catch (error) {
-    if (codeOf(error) === 'EACCES' || (error instanceof KnownError && error.reason === 'config-malformed')) return {};
+    if (codeOf(error) === 'EACCES' || hasReason(error, 'config-malformed')) return {};
     throw error;
   }
 }

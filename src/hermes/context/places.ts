@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { KnownError } from '../../system/errors.js';
+import { unlessKnown } from '../../system/errors.js';
 import { isRecord } from '../../system/text.js';
 import {
   configPath,
@@ -69,16 +69,11 @@ export function winnerOf(places: Place[]): Place | undefined {
 /** The window that Hermes once learnt for this model, and uses when the config gives none. */
 export function cachedWindow({ dir }: Profile, { model, baseUrl }: ModelEndpoint): Place | undefined {
   const file = join(dir, 'context_length_cache.yaml');
-  try {
-    const cached = readConfigFile(file).context_lengths;
-    const name = `${model}@${baseUrl}`;
-    const tokens = valueAt(cached, [name]) ?? valueAt(cached, [`${name}/`]);
-    return typeof tokens === 'number' ? { key: `context_lengths.${name}`, file, tokens, isRead: true } : undefined;
-  } catch (error) {
-    // Hermes passes over a cache that it cannot read.
-    if (error instanceof KnownError) return undefined;
-    throw error;
-  }
+  // Hermes passes over a cache that it cannot read.
+  const cached = unlessKnown(() => readConfigFile(file))?.context_lengths;
+  const name = `${model}@${baseUrl}`;
+  const tokens = valueAt(cached, [name]) ?? valueAt(cached, [`${name}/`]);
+  return typeof tokens === 'number' ? { key: `context_lengths.${name}`, file, tokens, isRead: true } : undefined;
 }
 
 /** A positive whole number, as Python's `int` reads the value. */

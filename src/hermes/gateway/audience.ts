@@ -1,9 +1,10 @@
 import { join } from 'node:path';
+import { readRecord } from '../../system/json.js';
 import { environment } from '../../system/proc.js';
 import { readHermesConfig, valueAt } from '../config/read.js';
 import { readEnv } from '../dotenv.js';
 import type { Profile } from '../home.js';
-import { gatewayHost, gatewayProcess, readRecord } from './process.js';
+import { gatewayHost, gatewayProcess } from './process.js';
 
 /** Whom Hermes answers on Telegram, by id. `*` is everyone. */
 export interface Audience {

@@ -1,9 +1,10 @@
 import { rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { writeAtomically } from '../../system/files.js';
+import { readRecord } from '../../system/json.js';
 import { bootId, type ProcessInfo, processInfo } from '../../system/proc.js';
 import type { Profile } from '../home.js';
-import { gatewayProcess, readRecord } from './process.js';
+import { gatewayProcess } from './process.js';
 
 const PRINCIPAL = 'hermes-upkeep';
 const DRAIN = '.drain_request.json';

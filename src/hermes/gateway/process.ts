@@ -1,7 +1,6 @@
 import { join } from 'node:path';
-import { KnownError } from '../../system/errors.js';
-import { textIn, timeIn } from '../../system/fields.js';
-import { readJson } from '../../system/files.js';
+import { numberIn, textIn, timeIn } from '../../system/fields.js';
+import { readRecord } from '../../system/json.js';
 import { locksOn, type ProcessInfo, processInfo } from '../../system/proc.js';
 import { isRecord } from '../../system/text.js';
 import { DEFAULT_PROFILE, type Profile, profileAt } from '../home.js';
@@ -59,17 +58,6 @@ export function readGatewayState(host: Profile): GatewayState | undefined {
   };
 }
 
-/** One of the gateway's JSON files. Some are written in place, so a half-written one counts as not there yet. */
-export function readRecord(path: string): Record<string, unknown> | undefined {
-  try {
-    const value = readJson(path);
-    return isRecord(value) ? value : undefined;
-  } catch (error) {
-    if (error instanceof KnownError && error.reason === 'file-malformed') return undefined;
-    throw error;
-  }
-}
-
 function platformState(name: string, entry: Record<string, unknown>): PlatformState {
   return {
     name,
@@ -79,8 +67,4 @@ function platformState(name: string, entry: Record<string, unknown>): PlatformSt
     updatedAt: timeIn(entry.updated_at) ?? 0,
     writerPid: numberIn(entry.writer_pid),
   };
-}
-
-function numberIn(value: unknown): number | undefined {
-  return typeof value === 'number' ? value : undefined;
 }

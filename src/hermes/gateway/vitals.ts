@@ -4,10 +4,11 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { SECOND } from '../../system/duration.js';
 import { readText, stampOf } from '../../system/files.js';
+import { readRecord } from '../../system/json.js';
 import { ageMs, locksOn, type ProcessInfo } from '../../system/proc.js';
 import { isRecord } from '../../system/text.js';
 import { type Profile, stateDbPath } from '../home.js';
-import { type GatewayState, gatewayProcess, type PlatformState, readGatewayState, readRecord } from './process.js';
+import { type GatewayState, gatewayProcess, type PlatformState, readGatewayState } from './process.js';
 
 /** A gateway process, with the files that this very process wrote. */
 export interface LiveGateway {

@@ -5,11 +5,11 @@ import { parse, TomlError } from 'smol-toml';
 import { KnownError } from '../../system/errors.js';
 import { textIn, timeIn } from '../../system/fields.js';
 import { readText } from '../../system/files.js';
+import { readRecord } from '../../system/json.js';
 import { processInfo } from '../../system/proc.js';
 import { isRecord } from '../../system/text.js';
 import { readConfigFile } from '../config/read.js';
 import { readEnv } from '../dotenv.js';
-import { readRecord } from '../gateway/process.js';
 import type { Profile } from '../home.js';
 
 /** hermes-node's daemon, through which a Hermes elsewhere reaches this machine. */

@@ -1,9 +1,9 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { listDir } from '../../system/files.js';
+import { readRecord } from '../../system/json.js';
 import { isLoopback } from '../../system/loopback.js';
 import { counted, shellWord } from '../../system/text.js';
-import { readRecord } from '../gateway/process.js';
 import type { Profile } from '../home.js';
 import type { Hazard } from './hazard.js';
 import { isOn, type Setup, settingOf, variableOf } from './setup.js';

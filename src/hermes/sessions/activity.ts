@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { DAY, SECOND } from '../../system/duration.js';
-import { KnownError } from '../../system/errors.js';
+import { unlessKnown } from '../../system/errors.js';
 import { readJson } from '../../system/files.js';
 import { processInfo } from '../../system/proc.js';
 import type { LogCursor } from '../../system/tail.js';
@@ -52,10 +52,5 @@ export function chatsWithBackgroundWork(host: Profile): string[] {
 }
 
 function readProcesses({ dir }: Profile): Record<string, unknown>[] {
-  try {
-    return [readJson(join(dir, 'processes.json'))].flat().filter(isRecord);
-  } catch (error) {
-    if (error instanceof KnownError && error.reason === 'file-malformed') return [];
-    throw error;
-  }
+  return [unlessKnown(() => readJson(join(dir, 'processes.json')), 'file-malformed')].flat().filter(isRecord);
 }

@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { MIB, readText, stampOf } from '../../system/files.js';
+import { readRecord } from '../../system/json.js';
 import { isRecord } from '../../system/text.js';
 import { type HermesConfig, readHermesConfig, valueAt } from '../config/read.js';
 import { readEnv } from '../dotenv.js';
-import { readRecord } from '../gateway/process.js';
 import type { Profile } from '../home.js';
 import type { Peer } from './routes.js';
 

@@ -3,7 +3,7 @@ import type { Run } from '../../hermes/approvals/runs.js';
 import { readCronJobs } from '../../hermes/cron/jobs.js';
 import type { Profile } from '../../hermes/home.js';
 import { formatTime } from '../../system/duration.js';
-import { KnownError } from '../../system/errors.js';
+import { unlessKnown } from '../../system/errors.js';
 import { counted, oneLine } from '../../system/text.js';
 import { type RefusalRecord, toolsRefusedIn } from './records.js';
 
@@ -50,13 +50,8 @@ function runName(profile: Profile, { kind, name, isHeadless }: Run): string {
 }
 
 function cronJobName(profile: Profile, id: string): string | undefined {
-  try {
-    return readCronJobs(profile).find((job) => job.id === id)?.name;
-  } catch (error) {
-    // The retries job reports a jobs.json that cannot be read.
-    if (error instanceof KnownError) return undefined;
-    throw error;
-  }
+  // The retries job reports a jobs.json that cannot be read.
+  return unlessKnown(() => readCronJobs(profile))?.find((job) => job.id === id)?.name;
 }
 
 function gateSentence({ gate, run }: RefusalRecord): string {

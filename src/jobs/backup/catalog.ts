@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { KnownError } from '../../system/errors.js';
+import { unlessKnown } from '../../system/errors.js';
 import { listDir, readJson } from '../../system/files.js';
 import { isRecord } from '../../system/text.js';
 
@@ -64,19 +64,10 @@ export function lastGoodBackup(backups: Backup[], source: string): Backup | unde
 
 export function readBackup(stateDir: string, id: string): Backup | undefined {
   const dir = join(backupsDir(stateDir), id);
-  const manifest = readManifest(dir);
+  const manifest = unlessKnown(() => readJson(join(dir, MANIFEST)));
   if (!isManifest(manifest)) return undefined;
   const bytes = Object.values(manifest.files).reduce((sum, file) => sum + file.bytes, 0);
   return { id, ...manifest, dir, file: join(dir, DATABASE_FILE), bytes };
-}
-
-function readManifest(dir: string): unknown {
-  try {
-    return readJson(join(dir, MANIFEST));
-  } catch (error) {
-    if (error instanceof KnownError) return undefined;
-    throw error;
-  }
 }
 
 function isManifest(value: unknown): value is Manifest {

@@ -4,7 +4,7 @@ import { sourceNamed } from '../../hermes/backup/databases.js';
 import type { Profile } from '../../hermes/home.js';
 import { classifyError } from '../../hermes/store/result-codes.js';
 import { findEngineHints } from '../../hermes/store/search/engine.js';
-import { KnownError, messageOf } from '../../system/errors.js';
+import { hasReason, messageOf } from '../../system/errors.js';
 import { requireRoom } from '../../system/room.js';
 import { formatCount } from '../../system/text.js';
 import { type Backup, DATABASE_FILE } from './catalog.js';
@@ -47,8 +47,7 @@ function drill(stateDir: string, profile: Profile, backup: Backup, signal?: Abor
           Object.entries(report).find(([name, { rows }]) => rows !== (backup.counts[name] ?? rows)) ?? [];
         return table && found && `${table} has ${formatCount(found.rows)} rows, and not as many as its manifest says`;
       } catch (error) {
-        const isUnproven = error instanceof KnownError && error.reason === 'restore-unproven';
-        if (isUnproven || classifyError(error) === 'damaged') return messageOf(error);
+        if (hasReason(error, 'restore-unproven') || classifyError(error) === 'damaged') return messageOf(error);
         throw error;
       }
     }),

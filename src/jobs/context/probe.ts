@@ -5,7 +5,7 @@ import { referencesIn } from '../../hermes/dotenv.js';
 import { findKey } from '../../secrets/lookup.js';
 import { sha256 } from '../../system/digest.js';
 import { DAY, SECOND } from '../../system/duration.js';
-import { KnownError } from '../../system/errors.js';
+import { hasReason, messageOf } from '../../system/errors.js';
 import { httpRequest } from '../../system/http.js';
 import type { LookContext } from '../job.js';
 import { type Ask, askServer, type ServerAnswer } from './servers.js';
@@ -54,6 +54,6 @@ async function findModelKey(context: ProbeContext, setup: Setup, endpoint: Model
 }
 
 function asUnknown(error: unknown): ServerAnswer {
-  if (error instanceof KnownError && error.reason === 'unreachable') return { kind: 'unknown', why: error.message };
+  if (hasReason(error, 'unreachable')) return { kind: 'unknown', why: messageOf(error) };
   throw error;
 }

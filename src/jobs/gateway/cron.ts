@@ -6,7 +6,7 @@ import type { Profile } from '../../hermes/home.js';
 import { logPath } from '../../hermes/log.js';
 import { redact } from '../../secrets/redact.js';
 import { formatDuration, formatTime } from '../../system/duration.js';
-import { KnownError } from '../../system/errors.js';
+import { unlessKnown } from '../../system/errors.js';
 import { counted, oneLine } from '../../system/text.js';
 import {
   type Examination,
@@ -57,11 +57,6 @@ export function overdueJobs(
 }
 
 function enabledJobs(profile: Profile): CronJob[] {
-  try {
-    return readCronJobs(profile).filter(({ enabled }) => enabled);
-  } catch (error) {
-    // The retries job reports a jobs.json that cannot be read.
-    if (error instanceof KnownError) return [];
-    throw error;
-  }
+  // The retries job reports a jobs.json that cannot be read.
+  return unlessKnown(() => readCronJobs(profile))?.filter(({ enabled }) => enabled) ?? [];
 }

@@ -4,7 +4,7 @@ import { readEnv } from '../../hermes/dotenv.js';
 import { usesProxy } from '../../hermes/gateway/proxy.js';
 import type { Profile } from '../../hermes/home.js';
 import { SECOND } from '../../system/duration.js';
-import { KnownError } from '../../system/errors.js';
+import { KnownError, unlessKnown } from '../../system/errors.js';
 import { httpRequest } from '../../system/http.js';
 import { failing, type GatewayContext, type GatewayObservation } from './verdict.js';
 
@@ -42,14 +42,11 @@ async function probe(address: URL, signal: AbortSignal): Promise<string | undefi
 }
 
 function configuredAddress(profile: Profile): URL | undefined {
-  try {
+  // The posture job reports a config that cannot be read.
+  return unlessKnown(() => {
     const env = readEnv(profile);
     const { baseUrl = '', isLocal } = mainEndpoint(readHermesConfig(profile), (name) => env.get(name));
     const isDirect = /^https?:/i.test(baseUrl) && URL.canParse(baseUrl) && (isLocal || !usesProxy(profile));
     return isDirect ? new URL(baseUrl) : undefined;
-  } catch (error) {
-    // The posture job reports a config that cannot be read.
-    if (error instanceof KnownError) return undefined;
-    throw error;
-  }
+  });
 }

@@ -5,7 +5,7 @@ import { gatewayProcess, readGatewayState } from '../../hermes/gateway/process.j
 import { confirmStarted } from '../../hermes/gateway/readiness.js';
 import { logPath } from '../../hermes/log.js';
 import { SECOND } from '../../system/duration.js';
-import { KnownError, messageOf } from '../../system/errors.js';
+import { hasReason, hintOf, KnownError, messageOf } from '../../system/errors.js';
 import { endOfLog } from '../../system/tail.js';
 import { saveStop } from '../ledger/stops.js';
 import { bestEffort } from '../supervisor.js';
@@ -61,10 +61,10 @@ async function restart({ supervisor, downtime, progress }: OutageScope, outage: 
   if (downtime.troubled === outage.host.name) downtime.trouble = undefined;
   const start = (): Promise<void> => startAndConfirm(outage);
   await (isRunning ? start() : watchingInboxes(supervisor, outage, start)).catch((error: unknown) => {
-    const known = error instanceof KnownError && error.reason === 'gateway-not-storing' ? error : undefined;
-    const hint = (error instanceof KnownError && error.hint) || 'Start the gateway yourself.';
+    const reason = hasReason(error, 'gateway-not-storing') ? 'gateway-not-storing' : 'gateway-not-started';
+    const hint = hintOf(error) || 'Start the gateway yourself.';
     const message = `The gateway did not come back well. ${messageOf(error)}`;
-    downtime.trouble = new KnownError(known?.reason ?? 'gateway-not-started', message, hint);
+    downtime.trouble = new KnownError(reason, message, hint);
     downtime.troubled = outage.host.name;
   });
   const isBack = downtime.troubled !== outage.host.name || downtime.trouble?.reason !== 'gateway-not-started';

@@ -1,5 +1,5 @@
 // What the gateway's unit starts in place of Hermes. It loads no config, so that it starts fast and in any state.
-import { KnownError, messageOf } from '../../../system/errors.js';
+import { hintOf, messageOf } from '../../../system/errors.js';
 import { runConfined } from './confine.js';
 import { parseWrapper } from './spec.js';
 
@@ -10,7 +10,6 @@ try {
   const { spec, command } = parseWrapper(process.argv);
   runConfined(spec, command);
 } catch (error) {
-  const hint = error instanceof KnownError && error.hint ? ` ${error.hint}` : '';
-  console.error(`hermes-upkeep sandbox: ${messageOf(error)}${hint}`);
+  console.error(['hermes-upkeep sandbox:', messageOf(error), hintOf(error)].filter(Boolean).join(' '));
   process.exitCode = EXIT_MISCONFIGURED;
 }
