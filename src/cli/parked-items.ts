@@ -1,4 +1,4 @@
-import { DEFAULT_PROFILE, profileAt } from '../hermes/home.js';
+import { defaultProfile } from '../hermes/home.js';
 import { retriesJob } from '../jobs/retries/job.js';
 import { type ParkedItem, parkedItems } from '../jobs/retries/parked.js';
 import { contextFor, withJobLock } from '../supervisor/look.js';
@@ -7,7 +7,7 @@ import type { Session } from './session.js';
 /** What we have parked in the selected profiles, checked against Hermes's own files. */
 export async function findParked(session: Session): Promise<ParkedItem[]> {
   const names = new Set(session.profiles().map(({ name }) => name));
-  const home = profileAt(session.places.root, DEFAULT_PROFILE);
+  const home = defaultProfile(session.places.root);
   const context = contextFor(session, retriesJob, home);
   if (parkedItems(context.memory).length === 0) return [];
   const { stillParked, survey } = await import('../jobs/retries/survey.js');

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { KnownError } from '../system/errors.js';
 import { MIB, readBytes, stampOf } from '../system/files.js';
+import { stampCache } from '../system/stamp-cache.js';
 import { type EnvStatement, parseDotenv } from './dotenv-syntax.js';
 import type { Profile } from './home.js';
 
@@ -10,7 +11,7 @@ export const POLICY_DIR = '/etc/hermes';
 const VARIABLE = /\$\{([^}:]{0,256})(?::-([^}]{0,4096}))?\}/g;
 /** A few lines that each repeat the one before would otherwise fill the memory. */
 const MAX_EXPANDED_LENGTH = 4 * MIB;
-const cache = new Map<string, { stamp: string; values: Map<string, string> }>();
+const cached = stampCache<Map<string, string>>();
 
 export function envPath({ dir }: Profile): string {
   return join(dir, '.env');
@@ -22,15 +23,10 @@ export function envPath({ dir }: Profile): string {
  */
 export function readEnv(profile: Profile): ReadonlyMap<string, string> {
   const paths = [envPath(profile), join(POLICY_DIR, '.env')];
-  const stamp = stampOf(...paths);
-  const cached = cache.get(profile.dir);
-  if (cached?.stamp === stamp) return cached.values;
-  const values = valuesOf(
-    paths.flatMap((path) => parseDotenv(readEnvText(path) ?? '')),
-    envPath(profile),
-  );
-  cache.set(profile.dir, { stamp, values });
-  return values;
+  return cached(profile.dir, stampOf(...paths), () => {
+    const statements = paths.flatMap((path) => parseDotenv(readEnvText(path) ?? ''));
+    return valuesOf(statements, envPath(profile));
+  });
 }
 
 /** For work that must go on for the other profiles and files when this `.env` cannot be read. */

@@ -17,10 +17,14 @@ export function profileAt(root: string, name: string): Profile {
   return { name, root, dir: name === DEFAULT_PROFILE ? root : join(root, 'profiles', name) };
 }
 
+export function defaultProfile(root: string): Profile {
+  return profileAt(root, DEFAULT_PROFILE);
+}
+
 /** The profile that a HERMES_HOME stands for. Hermes takes a folder whose parent is `profiles` as a named one. */
 export function profileOfHome(dir: string): Profile {
   const isNamed = basename(dirname(dir)) === 'profiles' && PROFILE_NAME.test(basename(dir));
-  return isNamed ? profileAt(dirname(dirname(dir)), basename(dir)) : profileAt(dir, DEFAULT_PROFILE);
+  return isNamed ? profileAt(dirname(dirname(dir)), basename(dir)) : defaultProfile(dir);
 }
 
 /** The default profile first. */
@@ -29,7 +33,7 @@ export function listProfiles(root: string): Profile[] {
     .filter((name) => name !== DEFAULT_PROFILE && PROFILE_NAME.test(name))
     .map((name) => profileAt(root, name))
     .filter(({ dir }) => statSync(dir, { throwIfNoEntry: false })?.isDirectory());
-  return [profileAt(root, DEFAULT_PROFILE), ...named];
+  return [defaultProfile(root), ...named];
 }
 
 export function stateDbPath({ dir }: Profile): string {

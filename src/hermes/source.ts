@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { HOUR } from '../system/duration.js';
 import { listDir, MIB, readBytes, stampOf } from '../system/files.js';
+import { stampCache } from '../system/stamp-cache.js';
 import type { Profile } from './home.js';
 import { findHermesPython } from './installation.js';
 
@@ -15,7 +16,7 @@ const LANDMARK = 'agent/context_compressor.py';
 const MAX_SOURCE_BYTES = 4 * MIB;
 
 const places = new Map<string, { dir?: string; foundAt: number }>();
-const answers = new Map<string, { stamp: string; isPresent: boolean }>();
+const cachedAnswer = stampCache<boolean>();
 
 /**
  * Which of these traits the installed Hermes has, or undefined if its source is out of reach, as in a container.
@@ -53,12 +54,9 @@ function holdsSource(dir: string): boolean {
 }
 
 function contains(path: string, text: string): boolean {
-  const key = `${path}\n${text}`;
-  const stamp = stampOf(path);
-  let answer = answers.get(key);
-  if (answer?.stamp !== stamp) {
-    answer = { stamp, isPresent: readBytes(path, MAX_SOURCE_BYTES)?.includes(text) ?? false };
-    answers.set(key, answer);
-  }
-  return answer.isPresent;
+  return cachedAnswer(
+    `${path}\n${text}`,
+    stampOf(path),
+    () => readBytes(path, MAX_SOURCE_BYTES)?.includes(text) ?? false,
+  );
 }

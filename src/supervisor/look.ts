@@ -1,4 +1,4 @@
-import { DEFAULT_PROFILE, type Profile, profileAt } from '../hermes/home.js';
+import { defaultProfile, type Profile } from '../hermes/home.js';
 import type { Finding, Job, LookContext, Observation, Pass } from '../jobs/job.js';
 import { redact } from '../secrets/redact.js';
 import { formatDuration, HOUR } from '../system/duration.js';
@@ -17,7 +17,7 @@ const DEEP_DEADLINE_MS = 6 * HOUR;
 /** The profiles that a job looks at one by one. */
 export function profilesFor({ places }: Supervisor, job: Job): Profile[] {
   const selected = selectedProfiles(places);
-  return job.scope === 'home' ? [profileAt(places.root, DEFAULT_PROFILE)] : selected;
+  return job.scope === 'home' ? [defaultProfile(places.root)] : selected;
 }
 
 /** One look under the job's lock and deadline. A crash or a hang becomes an unknown finding; only a shutdown throws. */

@@ -1,7 +1,7 @@
 import { DEFAULT_PROFILE, stateDbPath } from '../hermes/home.js';
 import { lastGoodBackup, listBackups } from '../jobs/backup/catalog.js';
 import type { Finding } from '../jobs/job.js';
-import type { ParkedItem } from '../jobs/retries/parked.js';
+import { parkedItems } from '../jobs/retries/parked.js';
 import type { JobOverview, Overview } from '../report/overview.js';
 import { DAY, HOUR } from '../system/duration.js';
 import { groupBy } from '../system/group.js';
@@ -27,7 +27,7 @@ export function takeOverview(ledger: Ledger, places: Places): Overview {
   const [daemonLock] = locksOn(lockPath(places, 'daemon'));
   const pause = currentPause(ledger);
   const backups = listBackups(places.stateDir);
-  const parked = memoryOf(ledger, 'retries', DEFAULT_PROFILE).get<ParkedItem[]>('parked') ?? [];
+  const parked = parkedItems(memoryOf(ledger, 'retries', DEFAULT_PROFILE));
   const states = findings.map(({ state }) => state);
   const verdict = verdictOf(findings, pause);
   return {

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { DEFAULT_PROFILE, profileAt } from '../../hermes/home.js';
+import { defaultProfile } from '../../hermes/home.js';
 import { byHost, chatsOf } from '../../jobs/sessions/chats.js';
 import { sessionsJob } from '../../jobs/sessions/job.js';
 import { resetRemedy } from '../../jobs/sessions/reset.js';
@@ -16,7 +16,7 @@ export function define(command: Command): void {
     .argument('[chat]', 'a chat id, PLATFORM:ID or a name; every chat if left out')
     .action(async (typed: string | undefined) => {
       const session = await openSession(command);
-      const home = profileAt(session.places.root, DEFAULT_PROFILE);
+      const home = defaultProfile(session.places.root);
       const context = contextFor(session, sessionsJob, home, { signal: session.shutdown });
       const all = await chatsOf(context, session.profiles());
       const chats = (typed === undefined ? all : selectChats(all, typed)).filter(({ current }) => current);

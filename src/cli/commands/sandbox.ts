@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { DEFAULT_PROFILE, profileAt } from '../../hermes/home.js';
+import { defaultProfile } from '../../hermes/home.js';
 import { runConfined } from '../../jobs/posture/sandbox/confine.js';
 import { UsageError } from '../../system/errors.js';
 import { withActionOptions } from '../perform.js';
@@ -16,7 +16,7 @@ export function define(command: Command): void {
     .action(async (words: string[]) => {
       if (words.length === 0) throw new UsageError('Name a command after `--`, or say enable or disable.');
       const session = await openSession(command);
-      runConfined(await sandboxSpec(session, profileAt(session.places.root, DEFAULT_PROFILE)), words);
+      runConfined(await sandboxSpec(session, defaultProfile(session.places.root)), words);
     });
   for (const [name, description] of Object.entries(SWITCHES)) {
     const subcommand = withActionOptions(withExamples(command.command(name), [`sandbox ${name} --dry-run`]));

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { DEFAULT_PROFILE, profileAt } from '../../hermes/home.js';
+import { defaultProfile } from '../../hermes/home.js';
 import { retriesJob } from '../../jobs/retries/job.js';
 import type { ParkedItem } from '../../jobs/retries/parked.js';
 import { unparkRemedy } from '../../jobs/retries/unpark.js';
@@ -23,7 +23,7 @@ export function define(command: Command): void {
       const parked = await findParked(session);
       const items = all ? parked : named(parked, ids);
       if (items.length === 0) return session.options.json ? reportPerformed(session, []) : print('Nothing is parked.');
-      const home = profileAt(session.places.root, DEFAULT_PROFILE);
+      const home = defaultProfile(session.places.root);
       reportPerformed(session, [await perform(session, retriesJob, home, unparkRemedy({ items, quiet: true }))]);
     });
 }

@@ -1,11 +1,10 @@
 // Everything here opens SQLite, so it runs in a child process.
 import { copyFileSync, existsSync } from 'node:fs';
 import { messageOf } from '../../system/errors.js';
-import { readDatabase } from '../store/open.js';
 import { classifyError } from '../store/result-codes.js';
 import { checkSnapshot } from '../store/search/deep-check.js';
 import { takeSnapshot } from '../store/snapshot.js';
-import { countRows, listDataTables } from '../store/tables.js';
+import { countTables } from '../store/tables.js';
 import type { Source } from './databases.js';
 
 export interface Condition {
@@ -36,11 +35,7 @@ export async function copyDatabase(path: string, copy: string): Promise<string |
 export function inspect(snapshot: string, { mainTable }: Source): Condition {
   const { storeDamage, damage } = checkSnapshot(snapshot);
   if (storeDamage) return { damaged: 'data', problem: storeDamage, counts: {} };
-  const counts = readDatabase(snapshot, (db) => {
-    // An index that is defined twice keeps the schema from loading otherwise.
-    db.unsafeMode(true).pragma('writable_schema = ON');
-    return Object.fromEntries(listDataTables(db).map((table) => [table, countRows(db, table)]));
-  });
+  const counts = countTables(snapshot);
   if (!(mainTable in counts)) return { damaged: 'data', problem: `the table ${mainTable} is missing`, counts };
   const [first] = damage;
   return first ? { damaged: 'index', problem: `${first.index} ${first.detail}`, counts } : { damaged: false, counts };

@@ -2,8 +2,7 @@ import { dirname } from 'node:path';
 import { SECOND } from '../../system/duration.js';
 import { Refusal } from '../../system/errors.js';
 import { makePrivateDir } from '../../system/files.js';
-import { waitFor } from '../../system/wait.js';
-import { describeHolders, findHolders, type Holder } from '../store/holders.js';
+import { describeHolders, type Holder, lastingHolders } from '../store/holders.js';
 import { holdingStoreLocks } from '../store/lock-files.js';
 import { type Source, STATE } from './databases.js';
 
@@ -20,11 +19,7 @@ export async function withSoleUse<T>(source: Source, work: () => Promise<T>): Pr
 }
 
 export async function refuseHolders({ path }: Source, counts: (holder: Holder) => boolean): Promise<void> {
-  let holders: Holder[] = [];
-  const isFree = (): boolean => {
-    holders = findHolders(path).filter(counts);
-    return holders.length === 0;
-  };
-  if (await waitFor(isFree, { timeoutMs: PASSING_HOLDER_MS, everyMs: 250 })) return;
+  const holders = await lastingHolders(path, counts, { timeoutMs: PASSING_HOLDER_MS, everyMs: 250 });
+  if (holders.length === 0) return;
   throw new Refusal('store-held', `${path} is open in ${describeHolders(holders)}.`, 'Close that, and restore again.');
 }

@@ -2,10 +2,10 @@ import { isUtf8 } from 'node:buffer';
 import { join } from 'node:path';
 import { codeOf, hasReason, KnownError } from '../../system/errors.js';
 import { readBytes, stampOf } from '../../system/files.js';
-import { environment } from '../../system/proc.js';
+import { stampCache } from '../../system/stamp-cache.js';
 import { isRecord } from '../../system/text.js';
-import { readEnv } from '../dotenv.js';
-import { gatewayHost, gatewayProcess } from '../gateway/process.js';
+import { POLICY_DIR, readEnv } from '../dotenv.js';
+import { gatewayEnvironment } from '../gateway/process.js';
 import type { Profile } from '../home.js';
 import { type HermesConfig, parseConfig } from './parse.js';
 import { isTruthy } from './scalars.js';
@@ -15,11 +15,9 @@ export type { HermesConfig };
 /** `a.b.c`, or its parts where a key holds a dot. A number is a place in a list. */
 export type ConfigPath = string | readonly (string | number)[];
 
-export const SYSTEM_MANAGED_DIR = '/etc/hermes';
-
 /** Several times Hermes's own example, and what the daemon can parse without a long pause. */
 const MAX_BYTES = 512 * 1024;
-const cache = new Map<string, { stamp: string; result: HermesConfig | KnownError }>();
+const cached = stampCache<HermesConfig | KnownError>();
 
 /**
  * What the profile sets, with the managed layer on top; Hermes's defaults are not filled in, and `${NAME}` stays as it
@@ -39,15 +37,18 @@ export function configPath({ dir }: Profile): string {
 
 /** The folder whose config.yaml and .env overrule the profile's: as .env, the gateway or our shell names it. */
 export function managedDir(profile: Profile): string {
-  const gateway = gatewayProcess(gatewayHost(profile));
-  const inherited = (gateway && environment(gateway.pid)?.get('HERMES_MANAGED_DIR')) ?? process.env.HERMES_MANAGED_DIR;
-  return (readEnv(profile).get('HERMES_MANAGED_DIR') ?? inherited)?.trim() || SYSTEM_MANAGED_DIR;
+  const inherited = gatewayEnvironment(profile)?.get('HERMES_MANAGED_DIR') ?? process.env.HERMES_MANAGED_DIR;
+  return (readEnv(profile).get('HERMES_MANAGED_DIR') ?? inherited)?.trim() || POLICY_DIR;
+}
+
+export function managedConfigPath(profile: Profile): string {
+  return join(managedDir(profile), 'config.yaml');
 }
 
 /** Hermes ignores a managed file that it cannot read. */
 export function readManagedConfig(profile: Profile): HermesConfig {
   try {
-    return readConfigFile(join(managedDir(profile), 'config.yaml'));
+    return readConfigFile(managedConfigPath(profile));
   } catch (error) {
     if (codeOf(error) === 'EACCES' || hasReason(error, 'config-malformed')) return {};
     throw error;
@@ -56,14 +57,9 @@ export function readManagedConfig(profile: Profile): HermesConfig {
 
 /** One file as it stands, and empty if it is missing. An unchanged file costs one `stat`. */
 export function readConfigFile(path: string): HermesConfig {
-  const stamp = stampOf(path);
-  let entry = cache.get(path);
-  if (entry?.stamp !== stamp) {
-    entry = { stamp, result: parseFile(path) };
-    cache.set(path, entry);
-  }
-  if (entry.result instanceof KnownError) throw entry.result;
-  return entry.result;
+  const result = cached(path, stampOf(path), () => parseFile(path));
+  if (result instanceof KnownError) throw result;
+  return result;
 }
 
 /** With its BOM, so that an edit keeps every byte. */

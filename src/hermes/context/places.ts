@@ -6,7 +6,7 @@ import {
   expandReferences,
   formatPath,
   type HermesConfig,
-  managedDir,
+  managedConfigPath,
   readConfigFile,
   readManagedConfig,
   valueAt,
@@ -54,7 +54,7 @@ export function configuredWindows(setup: Setup, role: Role, endpoint: ModelEndpo
   return groups.flatMap(([paths, isRead]) =>
     paths.filter(isSetIn(config)).map((path) => ({
       key: formatPath(path),
-      file: isSetIn(readManagedConfig(profile))(path) ? join(managedDir(profile), 'config.yaml') : configPath(profile),
+      file: isSetIn(readManagedConfig(profile))(path) ? managedConfigPath(profile) : configPath(profile),
       tokens: countAt(setup, path),
       isRead,
     })),

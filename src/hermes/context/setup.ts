@@ -1,7 +1,6 @@
-import { environment } from '../../system/proc.js';
 import { type HermesConfig, readHermesConfig } from '../config/read.js';
 import { readEnv } from '../dotenv.js';
-import { gatewayHost, gatewayProcess } from '../gateway/process.js';
+import { gatewayEnvironment } from '../gateway/process.js';
 import type { Profile } from '../home.js';
 import type { Variables } from './endpoint.js';
 import { findWindowRules, type WindowRules } from './rules.js';
@@ -19,8 +18,7 @@ export async function readSetup(profile: Profile): Promise<Setup | undefined> {
   const config = readHermesConfig(profile);
   if (!config.model) return undefined;
   const fromFiles = readEnv(profile);
-  const gateway = gatewayProcess(gatewayHost(profile));
-  const inherited = gateway && environment(gateway.pid);
+  const inherited = gatewayEnvironment(profile);
   const variables: Variables = (name) => fromFiles.get(name) ?? inherited?.get(name);
   return { profile, config, variables, rules: await findWindowRules(profile) };
 }

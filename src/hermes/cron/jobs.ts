@@ -3,6 +3,7 @@ import { digestOf } from '../../system/digest.js';
 import { KnownError } from '../../system/errors.js';
 import { textIn, timeIn } from '../../system/fields.js';
 import { MIB, readJson, stampOf } from '../../system/files.js';
+import { stampCache } from '../../system/stamp-cache.js';
 import { isRecord, truncate } from '../../system/text.js';
 import type { Profile } from '../home.js';
 
@@ -46,7 +47,7 @@ const DEFINING_FIELDS = [
   'workdir',
 ];
 
-const cache = new Map<string, { stamp: string; jobs: CronJob[] }>();
+const cached = stampCache<CronJob[]>();
 
 export function cronJobsPath({ dir }: Profile): string {
   return join(dir, 'cron', 'jobs.json');
@@ -55,12 +56,9 @@ export function cronJobsPath({ dir }: Profile): string {
 /** While the file is unchanged this costs one `stat` and returns the same array. An unreadable file throws. */
 export function readCronJobs(profile: Profile): readonly CronJob[] {
   const path = cronJobsPath(profile);
-  const stamp = stampOf(path);
-  const known = cache.get(path);
-  if (known?.stamp === stamp) return known.jobs;
-  const jobs = entriesIn(path).flatMap((entry) => (isRecord(entry) && textIn(entry.id) ? [cronJob(entry)] : []));
-  cache.set(path, { stamp, jobs });
-  return jobs;
+  return cached(path, stampOf(path), () =>
+    entriesIn(path).flatMap((entry) => (isRecord(entry) && textIn(entry.id) ? [cronJob(entry)] : [])),
+  );
 }
 
 function entriesIn(path: string): unknown[] {

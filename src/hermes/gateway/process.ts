@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { numberIn, textIn, timeIn } from '../../system/fields.js';
 import { readRecord } from '../../system/json.js';
-import { locksOn, type ProcessInfo, processInfo } from '../../system/proc.js';
+import { environment, locksOn, type ProcessInfo, processInfo } from '../../system/proc.js';
 import { isRecord } from '../../system/text.js';
-import { DEFAULT_PROFILE, type Profile, profileAt } from '../home.js';
+import { DEFAULT_PROFILE, defaultProfile, type Profile } from '../home.js';
 
 export interface PlatformState {
   name: string;
@@ -29,7 +29,7 @@ export interface GatewayState {
 /** The profile whose gateway serves this one: itself, or the default profile where one gateway serves all. */
 export function gatewayHost(profile: Profile): Profile {
   if (profile.name === DEFAULT_PROFILE || gatewayProcess(profile)) return profile;
-  const shared = profileAt(profile.root, DEFAULT_PROFILE);
+  const shared = defaultProfile(profile.root);
   return readGatewayState(shared)?.servedProfiles.includes(profile.name) ? shared : profile;
 }
 
@@ -56,6 +56,17 @@ export function readGatewayState(host: Profile): GatewayState | undefined {
     platforms: platforms.flatMap(([name, entry]) => (isRecord(entry) ? [platformState(name, entry)] : [])),
     servedProfiles: Array.isArray(record.served_profiles) ? record.served_profiles.map(String) : [],
   };
+}
+
+/** The running gateway that serves a profile: its own, or the one that it shares. */
+export function servingGateway(profile: Profile): ProcessInfo | undefined {
+  return gatewayProcess(gatewayHost(profile));
+}
+
+/** What the gateway that serves a profile was started with. */
+export function gatewayEnvironment(profile: Profile): Map<string, string> | undefined {
+  const gateway = servingGateway(profile);
+  return gateway && environment(gateway.pid);
 }
 
 function platformState(name: string, entry: Record<string, unknown>): PlatformState {

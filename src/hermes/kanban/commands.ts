@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import type { CommandResult } from '../../system/command.js';
 import { withLock } from '../../system/lock.js';
-import { DEFAULT_PROFILE, profileAt } from '../home.js';
+import { defaultProfile } from '../home.js';
 import { runHermes } from '../installation.js';
 import type { Board } from './boards.js';
 
@@ -27,5 +27,5 @@ export function withoutDispatch<Value>(board: Board, work: () => Promise<Value>,
 }
 
 function kanban(root: string, { slug }: Board, args: string[], signal: AbortSignal): Promise<CommandResult> {
-  return runHermes(profileAt(root, DEFAULT_PROFILE), ['kanban', '--board', slug, ...args], signal);
+  return runHermes(defaultProfile(root), ['kanban', '--board', slug, ...args], signal);
 }

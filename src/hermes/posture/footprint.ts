@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { basename, dirname, join } from 'node:path';
 import { listDir } from '../../system/files.js';
 import { realPath } from '../../system/paths.js';
-import { SYSTEM_MANAGED_DIR } from '../config/read.js';
+import { POLICY_DIR } from '../dotenv.js';
 
 /** What Hermes writes outside its home: the locks that keep two gateways off one bot token. */
 export function lockFolder(): string {
@@ -16,7 +16,7 @@ export function lockFolder(): string {
  * holds what its kind must hold.
  */
 export function foldersToRead(python: string | undefined): string[] {
-  const managed = process.env.HERMES_MANAGED_DIR?.trim() || SYSTEM_MANAGED_DIR;
+  const managed = process.env.HERMES_MANAGED_DIR?.trim() || POLICY_DIR;
   if (!python) return [managed];
   const venv = realPath(dirname(dirname(python)));
   const interpreter = dirname(dirname(realPath(python)));

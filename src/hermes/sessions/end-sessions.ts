@@ -2,8 +2,8 @@ import Database from 'better-sqlite3';
 import { Refusal } from '../../system/errors.js';
 import { describeHolders, findHolders, locksAreIntact } from '../store/holders.js';
 import { readDatabase, refuseHarmfulOpen } from '../store/open.js';
+import { hasTable } from '../store/tables.js';
 import type { Chat, SessionRef } from './chat.js';
-import { hasTable } from './routes.js';
 import { ACCIDENTAL_ENDS } from './rows.js';
 
 const CONTINUABLE = `(ended_at IS NULL OR end_reason IN (${ACCIDENTAL_ENDS.map((reason) => `'${reason}'`).join(', ')}))`;

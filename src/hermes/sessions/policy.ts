@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { MIB, readText, stampOf } from '../../system/files.js';
 import { readRecord } from '../../system/json.js';
+import { stampCache } from '../../system/stamp-cache.js';
 import { isRecord } from '../../system/text.js';
 import { type HermesConfig, readHermesConfig, valueAt } from '../config/read.js';
 import { readEnv } from '../dotenv.js';
@@ -23,7 +24,7 @@ export type Enforcer = 'hermes' | 'plugin' | 'nobody';
 const DEFAULT_POLICY = { atHour: 4, idleMinutes: 1440 };
 
 const PLUGIN = 'hermes-session-reset-policy';
-const sources = new Map<string, { stamp: string; hasTimedResets: boolean }>();
+const cachedAnswer = stampCache<boolean>();
 
 /** The `session_reset` block, with Hermes's defaults where it has none or a wrong value. */
 export function readHermesPolicy(profile: Profile): ResetPolicy {
@@ -87,11 +88,8 @@ function hasTimedResets(host: Profile): boolean {
   const files = ['session.py', 'session_lifecycle.py'].map((name) =>
     join(root ?? join(host.root, 'hermes-agent'), 'gateway', name),
   );
-  const stamp = stampOf(...files);
-  const known = sources.get(host.dir);
-  if (known?.stamp === stamp) return known.hasTimedResets;
-  const texts = files.flatMap((file) => readText(file, 4 * MIB) ?? []);
-  const found = texts.length === 0 || texts.some((text) => text.includes('policy.idle_minutes'));
-  sources.set(host.dir, { stamp, hasTimedResets: found });
-  return found;
+  return cachedAnswer(host.dir, stampOf(...files), () => {
+    const texts = files.flatMap((file) => readText(file, 4 * MIB) ?? []);
+    return texts.length === 0 || texts.some((text) => text.includes('policy.idle_minutes'));
+  });
 }

@@ -1,9 +1,10 @@
 import { codeOf, KnownError, messageOf } from '../../system/errors.js';
 import { groupBy } from '../../system/group.js';
 import { type Connection, classifyError, openReadOnly } from '../store/open.js';
+import { hasTable } from '../store/tables.js';
 import type { Chat, CurrentSession, Fate } from './chat.js';
 import type { ChatPlace } from './place.js';
-import { hasTable, type Peer, type Route, readRoutes } from './routes.js';
+import { type Peer, type Route, readRoutes } from './routes.js';
 import { canBeContinued, type SessionRow, SessionRows } from './rows.js';
 
 type Stores = Map<string, SessionRows>;

@@ -3,6 +3,7 @@ import { textIn, timeIn } from '../../system/fields.js';
 import { MIB, readJson } from '../../system/files.js';
 import { isRecord } from '../../system/text.js';
 import type { Connection } from '../store/open.js';
+import { hasTable } from '../store/tables.js';
 import type { ChatPlace } from './place.js';
 
 /** Who is talking where. Hermes finds a chat's old sessions by this when its key gives none. */
@@ -39,10 +40,6 @@ export function readRoutes(db: Connection, { scope, prefix }: ChatPlace): Map<st
       key.startsWith(prefix) && isRecord(entry) && entry.session_id ? [[key, routeOf(entry)]] : [],
     ),
   );
-}
-
-export function hasTable(db: Connection, name: string): boolean {
-  return db.prepare("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?").get(name) !== undefined;
 }
 
 function readMirror(scope: string, isSpare: boolean): [string, unknown][] {

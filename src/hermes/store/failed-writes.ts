@@ -1,7 +1,7 @@
 import { DAY } from '../../system/duration.js';
 import { ageMs } from '../../system/proc.js';
 import type { LogCursor } from '../../system/tail.js';
-import { gatewayHost, gatewayProcess } from '../gateway/process.js';
+import { servingGateway } from '../gateway/process.js';
 import type { Profile } from '../home.js';
 import { readLog } from '../log.js';
 
@@ -36,6 +36,6 @@ export function tallyFailedWrites(profile: Profile, before: FailedWrites = { cou
 
 /** A log that is read for the first time may go back months, to troubles that are long over. */
 function startOfInterest(profile: Profile): number {
-  const gateway = gatewayProcess(gatewayHost(profile));
+  const gateway = servingGateway(profile);
   return Date.now() - (gateway ? ageMs(gateway) : DAY);
 }

@@ -2,6 +2,7 @@ import { existsSync, realpathSync, statSync } from 'node:fs';
 import { basename } from 'node:path';
 import { followLinks } from '../../system/paths.js';
 import { allPids, isSameFile, locksOn, openFiles, readProc } from '../../system/proc.js';
+import { type WaitOptions, waitFor } from '../../system/wait.js';
 
 const PARTS = [
   ['main', ''],
@@ -34,6 +35,21 @@ export function findHolders(path: string): Holder[] {
     .map((pid) => ({ pid, files: heldFiles(pid, real) }))
     .filter(({ files }) => files.length > 0)
     .map(({ pid, files }) => ({ pid, name: readProc(pid, 'comm')?.trim() ?? '', files }));
+}
+
+/** Waits for the holders that count to let go of a database, and gives those that did not. */
+export async function lastingHolders(
+  path: string,
+  counts: (holder: Holder) => boolean,
+  patience: WaitOptions,
+): Promise<Holder[]> {
+  let holders: Holder[] = [];
+  const isFree = (): boolean => {
+    holders = findHolders(path).filter(counts);
+    return holders.length === 0;
+  };
+  await waitFor(isFree, patience);
+  return holders;
 }
 
 export function describeHolders(holders: Holder[]): string {

@@ -23,3 +23,7 @@ export function countTables(path: string): Record<string, number> {
     return Object.fromEntries(listDataTables(db).map((table) => [table, countRows(db, table)]));
   });
 }
+
+export function hasTable(db: Connection, name: string): boolean {
+  return db.prepare("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?").get(name) !== undefined;
+}

@@ -1,6 +1,6 @@
 import { ALLOWLIST_KEY, isAllowed, readAllowlist } from '../../hermes/approvals/allowlist.js';
 import { editConfig } from '../../hermes/config/edit.js';
-import { configPath, managedDir, readManagedConfig } from '../../hermes/config/read.js';
+import { configPath, managedConfigPath, readManagedConfig } from '../../hermes/config/read.js';
 import type { Profile } from '../../hermes/home.js';
 import { copyTo } from '../../secrets/config-copy.js';
 import { DAY } from '../../system/duration.js';
@@ -16,7 +16,7 @@ export function allowRemedy(profile: Profile, { record, story, suggestion }: Rev
     throw new Refusal('no-safe-entry', `No allowlist entry is offered: ${suggestion.why}.`, suggestion.instead);
   }
   if (readManagedConfig(profile)[ALLOWLIST_KEY] !== undefined) {
-    const message = `${ALLOWLIST_KEY} is set in ${managedDir(profile)}/config.yaml, which overrules the profile's list.`;
+    const message = `${ALLOWLIST_KEY} is set in ${managedConfigPath(profile)}, which overrules the profile's list.`;
     throw new Refusal('allowlist-managed', message, `Have its owner add ${JSON.stringify(entry)} there.`);
   }
   return {

@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs';
 import { type Allowlist, isAllowed, readAllowlist } from '../../hermes/approvals/allowlist.js';
 import { configPath } from '../../hermes/config/read.js';
-import { gatewayHost, gatewayProcess } from '../../hermes/gateway/process.js';
+import { gatewayHost, servingGateway } from '../../hermes/gateway/process.js';
 import type { Profile } from '../../hermes/home.js';
 import { ageMs } from '../../system/proc.js';
 import type { LookContext } from '../job.js';
@@ -53,7 +53,7 @@ export function nextStep(profile: Profile, { record, suggestion, standing }: Rev
 /** Hermes reads the list as a process starts. Cards and `chat -q` get a new process each time; the rest run in the gateway. */
 export function needsRestart(profile: Profile, { run }: RefusalRecord, allowedAt: number): boolean {
   if (run.kind === 'card' || (run.kind === 'session' && ['cli', 'oneshot'].includes(run.name))) return false;
-  const gateway = gatewayProcess(gatewayHost(profile));
+  const gateway = servingGateway(profile);
   return gateway !== undefined && Date.now() - ageMs(gateway) < allowedAt;
 }
 

@@ -6,7 +6,7 @@ import { type DeletedFile, holdDeletedFile } from '../../hermes/backup/deleted-f
 import { refuseHolders, withSoleUse } from '../../hermes/backup/hold.js';
 import type { MergeReport } from '../../hermes/backup/merge.js';
 import type { Signature } from '../../hermes/backup/replace.js';
-import { gatewayHost, gatewayProcess } from '../../hermes/gateway/process.js';
+import { servingGateway } from '../../hermes/gateway/process.js';
 import { refuseIfStoreLocked } from '../../hermes/store/lock-files.js';
 import { findEngineHints } from '../../hermes/store/search/engine.js';
 import { DAY } from '../../system/duration.js';
@@ -93,7 +93,7 @@ async function restore(context: Context, source: Source, backup: Backup): Promis
     profile.dir,
   );
   refuseIfStoreLocked(source.path);
-  const gateway = gatewayProcess(gatewayHost(profile))?.pid;
+  const gateway = servingGateway(profile)?.pid;
   await refuseHolders(source, ({ pid }) => pid !== gateway);
   context.begin();
   const deleted = holdDeletedFile(source.path);

@@ -4,18 +4,12 @@ import { servedProfiles } from '../../hermes/gateway/served.js';
 import { type LiveGateway, tickerAges } from '../../hermes/gateway/vitals.js';
 import type { Profile } from '../../hermes/home.js';
 import { logPath } from '../../hermes/log.js';
+import { hermesCommand } from '../../hermes/typed-command.js';
 import { redact } from '../../secrets/redact.js';
 import { formatDuration, formatTime } from '../../system/duration.js';
 import { unlessKnown } from '../../system/errors.js';
 import { counted, oneLine } from '../../system/text.js';
-import {
-  type Examination,
-  failing,
-  type GatewayContext,
-  type GatewayObservation,
-  hermesCommand,
-  type Verdict,
-} from './verdict.js';
+import { type Examination, failing, type GatewayContext, type GatewayObservation, type Verdict } from './verdict.js';
 
 const JOBS_NAMED = 3;
 

@@ -3,10 +3,11 @@ import { readDrainRequest } from '../../hermes/gateway/markers.js';
 import { isHermesPaused, isUpdating } from '../../hermes/gateway/operator.js';
 import { liveGateway } from '../../hermes/gateway/vitals.js';
 import type { Profile } from '../../hermes/home.js';
+import { hermesCommand } from '../../hermes/typed-command.js';
 import { endOutage } from './crashes.js';
 import { diagnoseDown } from './down.js';
 import { diagnoseRunning } from './running.js';
-import { type Examination, type GatewayContext, hermesCommand, ok, type Verdict } from './verdict.js';
+import { type Examination, type GatewayContext, ok, type Verdict } from './verdict.js';
 
 export function examine(context: GatewayContext, host: Profile): Examination {
   const logs = digestLogs(host, context.memory.get('logs'));

@@ -2,13 +2,14 @@ import { uptime } from 'node:os';
 import { readGatewayState } from '../../hermes/gateway/process.js';
 import { findControl, type GatewayControl } from '../../hermes/gateway/service.js';
 import { readTraces } from '../../hermes/gateway/vitals.js';
+import { hermesCommand } from '../../hermes/typed-command.js';
 import { redact } from '../../secrets/redact.js';
 import { DAY, MINUTE, SECOND } from '../../system/duration.js';
 import { oneLine } from '../../system/text.js';
 import { crashLoop, endOutage, isInOutage, noteOutage } from './crashes.js';
 import { stillStarting } from './running.js';
 import { readUnit, type UnitStatus } from './unit.js';
-import { type Examination, failing, hermesCommand, ok, type Verdict } from './verdict.js';
+import { type Examination, failing, ok, type Verdict } from './verdict.js';
 
 type Traces = NonNullable<ReturnType<typeof readTraces>>;
 

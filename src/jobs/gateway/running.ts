@@ -2,13 +2,14 @@ import { readDrainRequest } from '../../hermes/gateway/markers.js';
 import { strandedFiles } from '../../hermes/gateway/rescue-wal.js';
 import { answersTick, type LiveGateway, reportsOpenStore, storeWriter } from '../../hermes/gateway/vitals.js';
 import { logPath } from '../../hermes/log.js';
+import { hermesCommand } from '../../hermes/typed-command.js';
 import { redact } from '../../secrets/redact.js';
 import { formatDuration, MINUTE } from '../../system/duration.js';
 import { oneLine, shellWord } from '../../system/text.js';
 import { crashLoop } from './crashes.js';
 import { stalledTicker } from './cron.js';
 import { deafness } from './telegram.js';
-import { type Examination, failing, hermesCommand, ok, type Verdict } from './verdict.js';
+import { type Examination, failing, ok, type Verdict } from './verdict.js';
 
 /** A store that fails with these words would fail the same way after a restart. */
 const DAMAGE = /malformed|corrupt|not a database|no such (table|column|tokenizer)|invalid fts5/i;

@@ -6,6 +6,7 @@ import { servedProfiles } from '../../hermes/gateway/served.js';
 import { currentPlatforms, type LiveGateway } from '../../hermes/gateway/vitals.js';
 import type { Profile } from '../../hermes/home.js';
 import { telegramApiUrl } from '../../hermes/telegram.js';
+import { hermesCommand } from '../../hermes/typed-command.js';
 import { BOT_TOKEN, findKey } from '../../secrets/lookup.js';
 import { redact } from '../../secrets/redact.js';
 import { formatDuration, SECOND } from '../../system/duration.js';
@@ -13,7 +14,7 @@ import { KnownError } from '../../system/errors.js';
 import { callTelegram } from '../../system/telegram-api.js';
 import { counted, isRecord, oneLine } from '../../system/text.js';
 import { describeDisconnection, isDisconnected, isTelegram } from './platforms.js';
-import { type Examination, failing, hermesCommand, type Verdict } from './verdict.js';
+import { type Examination, failing, type Verdict } from './verdict.js';
 
 interface Queue {
   waiting: number;

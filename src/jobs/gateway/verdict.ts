@@ -1,5 +1,5 @@
 import type { LogDigest } from '../../hermes/gateway/log-digest.js';
-import { DEFAULT_PROFILE, type Profile } from '../../hermes/home.js';
+import type { Profile } from '../../hermes/home.js';
 import type { LookContext, Observation, State } from '../job.js';
 import type { GatewayReason, GatewaySettings } from './job.js';
 
@@ -37,9 +37,4 @@ export function failing(
   rest: Pick<Verdict, 'hint' | 'cure' | 'tooEarly'>,
 ): Verdict {
   return { state: 'failing', reason, message, ...rest };
-}
-
-/** One of Hermes's commands, as the operator would type it for this profile. */
-export function hermesCommand({ name }: Profile, words: string): string {
-  return `\`hermes ${name === DEFAULT_PROFILE ? '' : `-p ${name} `}${words}\``;
 }

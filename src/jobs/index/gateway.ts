@@ -1,15 +1,20 @@
-import { gatewayHost, gatewayProcess, readGatewayState } from '../../hermes/gateway/process.js';
+import { gatewayHost, gatewayProcess, readGatewayState, servingGateway } from '../../hermes/gateway/process.js';
 import { findControl } from '../../hermes/gateway/service.js';
 import { stateDbPath } from '../../hermes/home.js';
 import type { FailedWrites } from '../../hermes/store/failed-writes.js';
-import { describeHolders, findHolders, type Holder, locksAreIntact } from '../../hermes/store/holders.js';
+import {
+  describeHolders,
+  findHolders,
+  type Holder,
+  lastingHolders,
+  locksAreIntact,
+} from '../../hermes/store/holders.js';
 import type { Damage } from '../../hermes/store/search/verdict.js';
 import { ENTRY as CHILD_ENTRY } from '../../system/child.js';
 import { DAY, SECOND } from '../../system/duration.js';
 import { Refusal } from '../../system/errors.js';
 import { ageMs, commandLine, type ProcessInfo } from '../../system/proc.js';
 import { oneLine } from '../../system/text.js';
-import { waitFor } from '../../system/wait.js';
 import { failedWrites, type IndexContext } from './knowledge.js';
 
 /** Long enough for a command that is only passing through, or for a process that is on its way out. */
@@ -50,7 +55,7 @@ function keepsRunning(context: IndexContext, gateway: ProcessInfo | undefined, s
 
 /** Unused pages do no harm, so they are never worth the turns that a stop would lose. */
 export function mayStopForSweep({ profile, settings }: IndexContext, failures: FailedWrites): boolean {
-  const gateway = gatewayProcess(gatewayHost(profile));
+  const gateway = servingGateway(profile);
   return !gateway || (settings.repair.stop_gateway !== 'never' && !holdsUnsavedTurns(gateway, failures));
 }
 
@@ -58,7 +63,7 @@ export function mayStopForSweep({ profile, settings }: IndexContext, failures: F
 export async function refuseOtherHolders(context: IndexContext): Promise<void> {
   const host = gatewayHost(context.profile);
   const gateway = gatewayProcess(host);
-  if (foreignHolders(context, gateway?.pid).length === 0) return;
+  if (!findHolders(stateDbPath(context.profile)).some(isForeign(gateway?.pid))) return;
   // The operator's stop command may end a gateway that we cannot tell from other processes.
   if (!gateway && (await findControl(host, context.shared.gateway))?.kind === 'commands') return;
   await refuseHolders(context, gateway?.pid);
@@ -66,12 +71,9 @@ export async function refuseOtherHolders(context: IndexContext): Promise<void> {
 
 /** Throws a Refusal that names whoever has the store open. They are never signalled. */
 export async function refuseHolders(context: IndexContext, exceptPid?: number): Promise<void> {
-  let holders: Holder[] = [];
-  const isFree = (): boolean => {
-    holders = foreignHolders(context, exceptPid);
-    return holders.length === 0;
-  };
-  if (await waitFor(isFree, { timeoutMs: HOLDER_PATIENCE_MS, signal: context.signal })) return;
+  const patience = { timeoutMs: HOLDER_PATIENCE_MS, signal: context.signal };
+  const holders = await lastingHolders(stateDbPath(context.profile), isForeign(exceptPid), patience);
+  if (holders.length === 0) return;
   throw new Refusal(
     'store-held',
     `state.db is open in ${oneLine(describeHolders(holders))}, so it was left as it is.`,
@@ -79,10 +81,9 @@ export async function refuseHolders(context: IndexContext, exceptPid?: number): 
   );
 }
 
-function foreignHolders({ profile }: IndexContext, exceptPid: number | undefined): Holder[] {
+function isForeign(exceptPid: number | undefined): (holder: Holder) => boolean {
   // Our other jobs read the store in children like these. They never write.
-  const isOurs = (pid: number): boolean => commandLine(pid).includes(CHILD_ENTRY);
-  return findHolders(stateDbPath(profile)).filter(({ pid }) => pid !== exceptPid && !isOurs(pid));
+  return ({ pid }) => pid !== exceptPid && !commandLine(pid).includes(CHILD_ENTRY);
 }
 
 function holdsUnsavedTurns(gateway: ProcessInfo, { unsavedAt = 0 }: FailedWrites): boolean {

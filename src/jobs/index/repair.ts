@@ -1,5 +1,6 @@
 import { linkSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { STATE } from '../../hermes/backup/databases.js';
 import { stateDbPath } from '../../hermes/home.js';
 import { refuseIfStoreLocked } from '../../hermes/store/lock-files.js';
 import { type EngineHints, findEngineHints } from '../../hermes/store/search/engine.js';
@@ -163,7 +164,7 @@ async function fileBackup(
   counts: Record<string, number>,
 ): Promise<string> {
   const { stateDir, profile } = context;
-  const subject = { profile: profile.name, database: 'state', source: stateDbPath(profile), kind: 'repair' } as const;
+  const subject = { profile: profile.name, database: STATE, source: stateDbPath(profile), kind: 'repair' } as const;
   const backup = await createBackup(stateDir, subject, async (file) => {
     linkSync(snapshot, file);
     return { damaged: 'index', problem: damage.map(tellDamage).join(' '), counts };

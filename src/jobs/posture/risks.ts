@@ -1,5 +1,4 @@
-import { join } from 'node:path';
-import { managedDir, readConfigFile } from '../../hermes/config/read.js';
+import { managedConfigPath, readConfigFile } from '../../hermes/config/read.js';
 import { inline } from '../../hermes/config/render.js';
 import type { Profile } from '../../hermes/home.js';
 import { accessHazards } from '../../hermes/posture/access-hazards.js';
@@ -78,7 +77,7 @@ function fromHazard({ key, risk, fix, isCommon, size = 1 }: Hazard): Risk {
 
 function managedHazards(profile: Profile): Hazard[] {
   try {
-    readConfigFile(join(managedDir(profile), 'config.yaml'));
+    readConfigFile(managedConfigPath(profile));
     return [];
   } catch (error) {
     const risk = `Hermes ignores the administrator's settings. ${oneLine(messageOf(error))}`;

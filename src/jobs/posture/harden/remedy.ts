@@ -1,7 +1,7 @@
 import { writeConfig } from '../../../hermes/config/edit.js';
 import { configPath } from '../../../hermes/config/read.js';
 import { inline } from '../../../hermes/config/render.js';
-import { gatewayHost, gatewayProcess } from '../../../hermes/gateway/process.js';
+import { servingGateway } from '../../../hermes/gateway/process.js';
 import { restoreVariables, retireVariables } from '../../../hermes/posture/stale-variables.js';
 import { copyTo } from '../../../secrets/config-copy.js';
 import { KnownError, Refusal } from '../../../system/errors.js';
@@ -119,5 +119,5 @@ async function restart(context: Context, options: HardenOptions): Promise<string
 }
 
 function isRunning({ profile }: LookContext<PostureSettings>): boolean {
-  return gatewayProcess(gatewayHost(profile)) !== undefined;
+  return servingGateway(profile) !== undefined;
 }
