@@ -11,7 +11,7 @@ const WIDTH = 80;
 let progressTimer: NodeJS.Timeout | undefined;
 
 /** Text that is already safe to print, and may be coloured. */
-export class Styled {
+class Styled {
   constructor(readonly text: string) {}
 }
 

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { type LogCursor, readNewLines } from '../system/tail.js';
 import type { Profile } from './home.js';
 
-export type LogName = 'errors' | 'gateway' | 'agent';
+type LogName = 'errors' | 'gateway' | 'agent';
 
 export interface LogEntry {
   /** Epoch milliseconds. */

@@ -7,7 +7,7 @@ import { envPath, readEnv } from './dotenv.js';
 import type { Profile } from './home.js';
 
 /** The settings that decide whether a call to the model can succeed. They may hold keys: compare them, never keep them. */
-export interface ModelSettings {
+interface ModelSettings {
   /** Which model is asked, and where. */
   route: unknown;
   /** How much fits into a request. */

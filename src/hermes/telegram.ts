@@ -3,7 +3,7 @@ import { expandReferences, readHermesConfig, valueAt } from './config/read.js';
 import { readEnv } from './dotenv.js';
 import type { Profile } from './home.js';
 
-export interface HomeChannel {
+interface HomeChannel {
   chatId: string;
   threadId?: number;
 }

@@ -26,7 +26,7 @@ export interface Job<Settings = unknown, Reason extends string = string> {
   load(): Promise<JobCode<Settings, Reason>>;
 }
 
-export interface JobCode<Settings = unknown, Reason extends string = string> {
+interface JobCode<Settings = unknown, Reason extends string = string> {
   /**
    * Returns all that is true now, and changes nothing of Hermes's. An incident clears when its finding is no longer
    * returned, so a cheap pass repeats from memory what a deeper one found, and an event is repeated until it ages out.

@@ -1,7 +1,7 @@
 export type Priority = 'err' | 'warning' | 'notice' | 'info';
 
 /** One line of the journal. Every field but the first two can be filtered by. */
-export interface JournalEvent {
+interface JournalEvent {
   priority: Priority;
   message: string;
   job?: string;

@@ -13,7 +13,7 @@ import type { Ledger } from './ledger/ledger.js';
 import { contextFor, withJobLock } from './look.js';
 import type { Supervisor } from './supervisor.js';
 
-export interface ApplyOptions {
+interface ApplyOptions {
   /** The incident that it answers. */
   incident?: string;
   /** What was found, for the alert of an action that did not get as far as saying so itself. */

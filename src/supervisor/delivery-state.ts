@@ -3,7 +3,7 @@ import type { Ledger } from './ledger/ledger.js';
 import { ownMemory } from './ledger/memory.js';
 
 /** How the last try at Telegram went. It is in the ledger so that a back-off outlasts a restart and `status` can show it. */
-export interface DeliveryState {
+interface DeliveryState {
   problem?: string;
   /** There is no token or no chat, so nothing was tried. */
   isUnset?: boolean;

@@ -3,7 +3,7 @@ import { codeOf, KnownError } from './errors.js';
 import { MIB } from './files.js';
 import { oneLine } from './text.js';
 
-export interface CommandOptions {
+interface CommandOptions {
   timeoutMs: number;
   signal?: AbortSignal;
   /** Standard input: the way to pass a secret. */

@@ -4,7 +4,7 @@ import { codeOf, KnownError, messageOf } from './errors.js';
 import { MIB } from './files.js';
 import { parseJson } from './json.js';
 
-export interface HttpOptions {
+interface HttpOptions {
   timeoutMs: number;
   signal?: AbortSignal;
   headers?: Record<string, string>;

@@ -9,7 +9,7 @@ export interface Grant {
   access: 'read' | 'write' | 'connect';
 }
 
-export interface Ruleset {
+interface Ruleset {
   grants: Grant[];
   /** Without a list every port is allowed. */
   connectPorts?: number[];

@@ -9,14 +9,14 @@ export interface ProcessInfo {
   startTicks: number;
 }
 
-export interface OpenFile {
+interface OpenFile {
   /** `/proc/PID/fd/N`, which still opens a deleted file. */
   fdPath: string;
   /** What the link says, ` (deleted)` included. */
   target: string;
 }
 
-export interface FileLock {
+interface FileLock {
   kind: string;
   access: string;
   /** -1 for a lock that belongs to a descriptor and not to a process. */

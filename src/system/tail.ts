@@ -8,7 +8,7 @@ export interface LogCursor {
   offset: number;
 }
 
-export interface NewLines {
+interface NewLines {
   lines: string[];
   cursor: LogCursor;
   /** The same file is shorter than it was: it was cut, not rotated. */

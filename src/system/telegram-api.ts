@@ -4,7 +4,7 @@ import { isRecord, oneLine } from './text.js';
 
 export const TELEGRAM_API_URL = 'https://api.telegram.org';
 
-export type TelegramReply =
+type TelegramReply =
   | { ok: true; result: unknown }
   | { ok: false; code: number; description: string; retryAfterSeconds?: number; migrateToChatId?: number };
 

@@ -13,12 +13,12 @@ export const FAILURE_UNIT = 'hermes-upkeep-failed.service';
 
 /** The unit's own file, or with `dropIn` (such as `50-secrets.conf`) one of its drop-ins. */
 export function unitPath({ scope, name }: Unit, dropIn?: string): string {
-  // The user's manager does not see an XDG_CONFIG_HOME that a shell has set.
   const dir = unitFolder(scope);
   return dropIn ? join(dir, `${name}.d`, dropIn) : join(dir, name);
 }
 
 export function unitFolder(scope: Scope): string {
+  // The user's manager does not see an XDG_CONFIG_HOME that a shell has set.
   return scope === 'user' ? join(homedir(), '.config/systemd/user') : '/etc/systemd/system';
 }
 

@@ -17,7 +17,7 @@ export const BOX_VENV = '/opt/hermes';
 
 export type Scope = 'user' | 'system';
 
-export interface BoxOptions {
+interface BoxOptions {
   /** `dev` unless given. */
   user?: string;
   input?: string;

@@ -2,7 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Scratch } from './scratch.js';
 
-export const FAULT_PRELOAD = new URL('fault-preload.mjs', import.meta.url);
+const FAULT_PRELOAD = new URL('fault-preload.mjs', import.meta.url);
 
 export interface FaultPlan {
   /** `kill` sends SIGKILL just before the step. `full` fails that step and every later one that needs room. */

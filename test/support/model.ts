@@ -17,7 +17,7 @@ const ERRORS = {
   503: ['server_error', 'The server is overloaded.'],
 };
 
-export interface ModelRequest {
+interface ModelRequest {
   method: string;
   path: string;
   authorization?: string;

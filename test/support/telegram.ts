@@ -20,7 +20,7 @@ export interface Call {
   status?: number;
 }
 
-export interface Message {
+interface Message {
   id: number;
   token: string;
   chatId: number;

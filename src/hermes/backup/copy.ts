@@ -7,7 +7,7 @@ import { takeSnapshot } from '../store/snapshot.js';
 import { countTables } from '../store/tables.js';
 import type { Source } from './databases.js';
 
-export interface Condition {
+interface Condition {
   damaged: 'index' | 'data' | false;
   problem?: string;
   counts: Record<string, number>;

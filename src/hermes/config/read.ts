@@ -12,8 +12,10 @@ import { isTruthy } from './scalars.js';
 
 export type { HermesConfig };
 
+/** The keys and list positions that lead to a value. */
+export type KeyPath = readonly (string | number)[];
 /** `a.b.c`, or its parts where a key holds a dot. A number is a place in a list. */
-export type ConfigPath = string | readonly (string | number)[];
+export type ConfigPath = string | KeyPath;
 
 /** Several times Hermes's own example, and what the daemon can parse without a long pause. */
 const MAX_BYTES = 512 * 1024;
@@ -79,12 +81,12 @@ export function valueAt(config: unknown, path: ConfigPath): unknown {
   );
 }
 
-export function partsOf(path: ConfigPath): readonly (string | number)[] {
+export function partsOf(path: ConfigPath): KeyPath {
   return typeof path === 'string' ? path.split('.') : path;
 }
 
 /** As people write it: `custom_providers[0].api_key`. */
-export function formatPath(parts: readonly (string | number)[]): string {
+export function formatPath(parts: KeyPath): string {
   return parts.map((part, index) => (typeof part === 'number' ? `[${part}]` : index ? `.${part}` : part)).join('');
 }
 

@@ -1,6 +1,6 @@
-import { expandReferences, type HermesConfig, valueAt } from '../config/read.js';
+import { expandReferences, type HermesConfig, type KeyPath, valueAt } from '../config/read.js';
 import { isCloudService, isLocalAddress } from './local-address.js';
-import { findProvider, firstText, type KeyPath, listProviders, type TextReader } from './providers.js';
+import { findProvider, firstText, listProviders, type TextReader } from './providers.js';
 
 /** Where Hermes sends the requests for one model. */
 export interface ModelEndpoint {

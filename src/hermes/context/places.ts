@@ -6,6 +6,7 @@ import {
   expandReferences,
   formatPath,
   type HermesConfig,
+  type KeyPath,
   managedConfigPath,
   readConfigFile,
   readManagedConfig,
@@ -13,7 +14,7 @@ import {
 } from '../config/read.js';
 import type { Profile } from '../home.js';
 import { type ModelEndpoint, textReader, type Variables } from './endpoint.js';
-import { type KeyPath, listProviders } from './providers.js';
+import { listProviders } from './providers.js';
 import type { Setup } from './setup.js';
 
 export type Role = 'main model' | 'summarizer';

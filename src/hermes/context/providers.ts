@@ -1,7 +1,5 @@
 import { isRecord } from '../../system/text.js';
-import { type HermesConfig, valueAt } from '../config/read.js';
-
-export type KeyPath = readonly (string | number)[];
+import { type HermesConfig, type KeyPath, valueAt } from '../config/read.js';
 
 /** A server that the operator described under `providers` or `custom_providers`. */
 interface ProviderEntry {

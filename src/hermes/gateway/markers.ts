@@ -10,7 +10,7 @@ const PRINCIPAL = 'hermes-upkeep';
 const DRAIN = '.drain_request.json';
 const PLANNED_STOP = '.gateway-planned-stop.json';
 
-export interface DrainRequest {
+interface DrainRequest {
   isOurs: boolean;
   principal?: string;
   /** Deleting this file cancels the request. */

@@ -14,7 +14,7 @@ const UP_STATES = ['running', 'degraded', 'draining'];
 const HINT = "Hermes's logs/errors.log has the cause. Start the gateway once that is put right.";
 
 /** What was on disk before a start, which must not pass for news of it. */
-export interface BeforeStart {
+interface BeforeStart {
   stateUpdatedAt: number | undefined;
   errorLog: LogCursor;
 }

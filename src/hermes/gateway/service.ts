@@ -10,7 +10,7 @@ import { DEFAULT_PROFILE, type Profile, profileAt, profileOfHome } from '../home
 import { gatewayProcess } from './process.js';
 
 /** What the operator may say instead of letting us find the unit. */
-export interface ControlOverride {
+interface ControlOverride {
   unit?: string;
   scope?: Scope;
   stop_command?: string[];

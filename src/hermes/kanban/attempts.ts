@@ -5,7 +5,7 @@ import type { Board } from './boards.js';
 import type { Card, Run } from './query.js';
 import { lastWorkerFinished, logWrittenAt, readWorkerOutputs, type WorkerOutput } from './worker-log.js';
 
-export interface FailedRun extends Failure {
+interface FailedRun extends Failure {
   startedAt: number;
 }
 

@@ -33,7 +33,7 @@ export interface Run {
   hadWorker: boolean;
 }
 
-export interface BoardChanges {
+interface BoardChanges {
   lastEvent: number;
   /** Every such card on the board. */
   ids: string[];

@@ -23,7 +23,7 @@ export interface Policy {
 }
 
 /** A key of Hermes's that `harden` sets and the audit watches. */
-export interface BaselineKey {
+interface BaselineKey {
   key: string;
   /** What Hermes uses when the key is not set. */
   fallback: unknown;

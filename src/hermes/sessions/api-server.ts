@@ -11,7 +11,7 @@ import type { Profile } from '../home.js';
 
 export const API_SERVER_KEY = 'API_SERVER_KEY';
 
-export interface ApiServer {
+interface ApiServer {
   url: string;
   /** As config.yaml gives it, for a profile that has no `API_SERVER_KEY`. */
   configuredKey?: string;

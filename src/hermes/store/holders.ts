@@ -11,7 +11,7 @@ const PARTS = [
 ] as const;
 type Part = (typeof PARTS)[number][0];
 
-export interface HeldFile {
+interface HeldFile {
   part: Part;
   /** `/proc/PID/fd/N`, through which even a deleted file can be copied. */
   descriptor: string;

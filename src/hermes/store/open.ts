@@ -7,7 +7,7 @@ export { classifyError, hasResultCode, type Trouble } from './result-codes.js';
 
 export type Connection = Database.Database;
 
-export interface OpenOptions {
+interface OpenOptions {
   /** How long a statement waits for another process's lock. */
   busyTimeoutMs?: number;
 }

@@ -9,7 +9,7 @@ export const MANIFEST = 'manifest.json';
 export const DATABASE_FILE = 'database.db';
 
 /** Why it was made. `restore` is the file that a restore replaced. */
-export type BackupKind = 'nightly' | 'manual' | 'repair' | 'restore';
+type BackupKind = 'nightly' | 'manual' | 'repair' | 'restore';
 
 /** `index`: only the search index is damaged, so every row can be restored. `data`: rows may be missing. */
 export type Damage = 'index' | 'data';

@@ -4,7 +4,7 @@ import { oneLine } from '../../system/text.js';
 import { type Backup, listBackups } from './catalog.js';
 import { findAlteration } from './verify.js';
 
-export interface Choice {
+interface Choice {
   backup: Backup;
   /** Why newer backups were passed over. */
   notes: string[];

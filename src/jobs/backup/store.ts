@@ -16,8 +16,8 @@ import {
 } from './catalog.js';
 import { type Retention, surplusBackups } from './retention.js';
 
-export type Subject = Pick<Manifest, 'profile' | 'database' | 'source' | 'kind'>;
-export type Contents = Pick<Manifest, 'damaged' | 'problem' | 'counts' | 'stamp'>;
+type Subject = Pick<Manifest, 'profile' | 'database' | 'source' | 'kind'>;
+type Contents = Pick<Manifest, 'damaged' | 'problem' | 'counts' | 'stamp'>;
 
 /** Leaves the configured limits to the backup job, and bounds a repair's copies even when that job is off. */
 const FIXED_LIMITS: Retention = { keep: Number.POSITIVE_INFINITY, maxBytes: Number.POSITIVE_INFINITY };

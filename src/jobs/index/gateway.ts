@@ -20,7 +20,7 @@ import { failedWrites, type IndexContext } from './knowledge.js';
 /** Long enough for a command that is only passing through, or for a process that is on its way out. */
 const HOLDER_PATIENCE_MS = 3 * SECOND;
 
-export interface Approach {
+interface Approach {
   writesFail: boolean;
   /** The index is swapped in under the running gateway. */
   keepsRunning: boolean;

@@ -15,7 +15,7 @@ import type { IndexSettings } from './job.js';
 /** A sweep rewrites the whole file under the write lock. Up to this size Hermes's writes outwait it. */
 const LIVE_SWEEP_BYTES = 256 * MIB;
 
-export interface Replacement {
+interface Replacement {
   /** Already running, so that it need not start while the gateway is down. */
   engine: Engine;
   draft: string;

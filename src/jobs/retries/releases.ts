@@ -44,7 +44,7 @@ export function followTrials(context: Context, parked: ParkedItem[], found: Surv
 }
 
 /** When a billing failure is next tried. The wait doubles with each trial that fails. */
-export function nextBillingTrial({ since, trials }: ParkedItem, { billing_retry }: RetriesSettings): number {
+function nextBillingTrial({ since, trials }: ParkedItem, { billing_retry }: RetriesSettings): number {
   const wait = Math.min(billing_retry * 2 ** (trials?.failed ?? 0), Math.max(billing_retry, MAX_BILLING_WAIT_MS));
   return (trials?.at ?? since) + wait;
 }

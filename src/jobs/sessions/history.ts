@@ -2,7 +2,7 @@ import { DAY } from '../../system/duration.js';
 import type { Memory } from '../job.js';
 
 /** When we reset each chat in the last day, by `idOf`. */
-export type OwnResets = Record<string, number[]>;
+type OwnResets = Record<string, number[]>;
 
 export function ownResets(memory: Memory): OwnResets {
   const entries = Object.entries(memory.get<OwnResets>('resets') ?? {})

@@ -6,7 +6,7 @@ import { oneLine } from '../../system/text.js';
 import { labelOf } from './chats.js';
 import type { SessionsReason, SessionsSettings } from './job.js';
 
-export interface Loop {
+interface Loop {
   reason: SessionsReason;
   message: string;
   /** For when the context window is not known to be set wrong. */

@@ -13,7 +13,7 @@ import { installedScopes, lingerCommand, lingers, requireScope, withSudo } from 
 import { removalSteps, STOP_TIMEOUT_MS } from './uninstall.js';
 import { OUR_UNITS, renderUnit } from './units.js';
 
-export interface Installation {
+interface Installation {
   scope: Scope;
   account: Account;
   places: Places;

@@ -5,7 +5,7 @@ import type { Ledger } from './ledger.js';
 export type Actor = 'daemon' | 'operator';
 
 /** What a budget is counted by. */
-export interface ActionKey {
+interface ActionKey {
   profile: string;
   action: string;
   target: string;
@@ -28,7 +28,7 @@ export interface ActionRecord extends ActionKey {
   reason: string | null;
 }
 
-export interface BudgetUse extends ActionKey {
+interface BudgetUse extends ActionKey {
   used: number;
   max: number;
   windowMs: number;

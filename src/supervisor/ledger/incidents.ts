@@ -19,7 +19,7 @@ export interface Incident {
   closedAt: number | null;
 }
 
-export interface IncidentEvent {
+interface IncidentEvent {
   at: number;
   text: string;
 }

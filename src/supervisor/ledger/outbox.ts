@@ -3,7 +3,7 @@ import { inert } from '../../system/text.js';
 import type { Ledger } from './ledger.js';
 
 /** A chat other than the operator's, and the profile whose bot it talks to. */
-export interface Recipient {
+interface Recipient {
   profile: string;
   chatId: string;
   threadId?: number;

@@ -11,7 +11,7 @@ const IDS_PER_READ = 500;
 /** Older rows are left to the deep check. */
 const MOST_NEW_IDS = 50_000;
 
-export interface Scrubbed {
+interface Scrubbed {
   verdict: Verdict;
   /** Something is odd that only a deep check can judge. */
   suspicious: boolean;

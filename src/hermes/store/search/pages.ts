@@ -9,7 +9,7 @@ import type { IndexName } from './verdict.js';
 const NO_LIMIT = 2 ** 31 - 1;
 const OTHER_THAN_LOOSE_PAGE = /^(?!\*\*\* in database |Page \d+: never used$).+/m;
 
-export interface PageReport {
+interface PageReport {
   /** Indexes that must be cut loose for the rest of the file to be sound. */
   damaged: IndexName[];
   storeDamage?: string;

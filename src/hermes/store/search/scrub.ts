@@ -19,7 +19,7 @@ export interface BlockMemory {
   segments: Record<number, SegmentMemory>;
 }
 
-export interface ScrubResult {
+interface ScrubResult {
   memory: BlockMemory;
   /** A verified block now has other bytes. Only a deep check can say whether that is damage. */
   changed: boolean;

@@ -1,7 +1,7 @@
 import { type SchemaObject, TRIGGER_EVENTS } from './search-index.js';
 import { type IndexName, WORD_INDEX } from './verdict.js';
 
-export interface Feeders {
+interface Feeders {
   /** The one trigger for each event that keeps the index in step, whatever it is called. */
   own: SchemaObject[];
   /** Those that write to the index a second time. */

@@ -5,7 +5,7 @@ export const CJK_INDEX = 'messages_fts_cjk';
 export const INDEX_NAMES = [WORD_INDEX, TRIGRAM_INDEX] as const;
 export type IndexName = (typeof INDEX_NAMES)[number];
 
-export type DamageKind =
+type DamageKind =
   /** The table, one of its shadow tables or its view is missing, or is defined twice. */
   | 'definition'
   | 'trigger'

@@ -11,7 +11,7 @@ import {
 import { EXTRA_ARGUMENTS, withoutNetworkOptions } from '../../../hermes/posture/container.js';
 import { decoded, type Setup, settingOf, textsIn } from '../../../hermes/posture/setup.js';
 
-export interface Circumstances {
+interface Circumstances {
   hasEngine: boolean;
   /** Keys whose risk the operator accepts. They stay as they are. */
   accepted: ReadonlyMap<string, string>;

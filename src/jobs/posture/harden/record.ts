@@ -17,7 +17,7 @@ export interface HardeningRecord {
   hashBefore: string;
 }
 
-export interface Undone {
+interface Undone {
   text: string;
   /** Keys that someone has changed since. */
   kept: string[];

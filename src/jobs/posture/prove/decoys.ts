@@ -8,7 +8,7 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { nonce } from './move.js';
 
-export interface Listener {
+interface Listener {
   port: number;
   /** What it answers with. */
   payload: string;
