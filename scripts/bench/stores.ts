@@ -1,10 +1,9 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
+import { ROOT } from '../../test/support/paths.js';
 import { addMessages, createStore, type MessageOptions, withStore } from '../../test/support/store.js';
 import type { Layout } from '../../test/support/store-layouts.js';
 
-const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const CACHE = join(ROOT, '.cache/bench');
 const MESSAGES_PER_STEP = 1000;
 const LARGEST_SOURCE_BYTES = 200_000;
