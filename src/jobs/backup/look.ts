@@ -60,7 +60,7 @@ function judge(context: Context, source: Source, backups: Backup[]): { found: Fo
   const stamp = contentStamp(source.path);
   const isOverdue = !latest || Date.now() - Date.parse(latest.createdAt) > OVERDUE_MS;
   const isDue = latest?.stamp !== stamp && (context.pass === 'deep' || isOverdue || latest?.stamp === undefined);
-  const unprotectedSince = coveredUntil(context, source, good, good?.stamp === stamp);
+  const unprotectedMs = unprotectedFor(context, source, good, good?.stamp === stamp);
   if (latest?.damaged === 'data' && latest.stamp) {
     const message = `${source.path} was damaged when it was copied at ${formatTime(Date.parse(latest.createdAt))}: ${latest.problem}.`;
     // For state.db the index job raises the alarm.
@@ -70,7 +70,7 @@ function judge(context: Context, source: Source, backups: Backup[]): { found: Fo
   const message = good
     ? `The last good backup is ${describeBackup(good, source)}.`
     : `${source.path} has no backup yet.`;
-  if (Date.now() - unprotectedSince > context.settings.stale_after) {
+  if (unprotectedMs > context.settings.stale_after) {
     const found = say('failing', good ? 'backup-stale' : 'backup-missing', message, {
       hint: 'Run `hermes-upkeep backup now`.',
     });
@@ -80,9 +80,9 @@ function judge(context: Context, source: Source, backups: Backup[]): { found: Fo
 }
 
 /** A database that nobody writes to needs no new backup, and one that we have only just met is not yet late. */
-function coveredUntil({ memory }: Context, source: Source, good: Backup | undefined, isUnchanged: boolean): number {
+function unprotectedFor({ memory }: Context, source: Source, good: Backup | undefined, isUnchanged: boolean): number {
   const noted = memory.get<number>(source.name);
   const known = Math.max(noted ?? 0, good ? Date.parse(good.createdAt) : 0);
   if (known === 0 || (isUnchanged && Date.now() - known > COVERED_STEP_MS)) memory.set(source.name, Date.now());
-  return known === 0 || isUnchanged ? Date.now() : known;
+  return known === 0 || isUnchanged ? 0 : Date.now() - known;
 }
