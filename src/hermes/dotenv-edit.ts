@@ -8,7 +8,7 @@ import { decodeEnv, envPath } from './dotenv.js';
 import { formatAssignment, parseDotenv } from './dotenv-syntax.js';
 import type { Profile } from './home.js';
 
-export interface EnvChange {
+interface EnvChange {
   /** Every assignment to these names goes. A comment after one stays. */
   remove?: readonly string[];
   append?: ReadonlyMap<string, string>;

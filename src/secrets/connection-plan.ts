@@ -1,4 +1,3 @@
-import { realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { configPath, managedDir } from '../hermes/config/read.js';
 import { envPath, POLICY_DIR } from '../hermes/dotenv.js';
@@ -10,7 +9,8 @@ import type { Route } from '../hermes/keys/folder.js';
 import { pointerOf } from '../hermes/keys/pointer.js';
 import { supportedRoutes } from '../hermes/keys/rehearsal.js';
 import { Refusal } from '../system/errors.js';
-import { listDir, unlessMissing } from '../system/files.js';
+import { listDir } from '../system/files.js';
+import { followLinks } from '../system/paths.js';
 import { canChange, hasCurrentDropIn, systemUnitRefusal } from './connection.js';
 import { requireOwnUnit } from './drop-in.js';
 import { type HandOver, type Manifest, readManifest } from './manifest.js';
@@ -115,10 +115,7 @@ function chooseRoute(profile: Profile, profiles: Profile[], supported: Route[]):
 }
 
 function obstacleTo(route: Route, profile: Profile, profiles: Profile[]): string | undefined {
-  const fileOf = (each: Profile): string => {
-    const path = route === 'managed' ? envPath(each) : configPath(each);
-    return unlessMissing(() => realpathSync(path)) ?? path;
-  };
+  const fileOf = (each: Profile): string => followLinks(route === 'managed' ? envPath(each) : configPath(each));
   const pointer = pointerOf(profile, route);
   if (pointer && !isOurs(pointer)) {
     return route === 'managed' ? 'its .env sets HERMES_MANAGED_DIR already' : 'it uses secrets.command already';

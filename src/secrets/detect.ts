@@ -1,8 +1,9 @@
+import { formatPath } from '../hermes/config/key-path.js';
 import type { EnvStatement } from '../hermes/dotenv-syntax.js';
 import { isRecord } from '../system/text.js';
 import { KEY_SHAPE, URL_PASSWORD } from './redact.js';
 
-export interface InlineSecret {
+interface InlineSecret {
   path: (string | number)[];
   /** The path as people write it: `custom_providers[0].api_key`. */
   key: string;
@@ -56,7 +57,7 @@ export function findSecretsIn(document: unknown): InlineSecret[] {
   // YAML aliases share their nodes, and can form a cycle.
   const seen = new Set<unknown>();
   const visit = (node: unknown, path: InlineSecret['path'], isLabelled: boolean): void => {
-    if (typeof node === 'string' && isSecret(isLabelled, node)) found.push({ path, key: dotted(path) });
+    if (typeof node === 'string' && isSecret(isLabelled, node)) found.push({ path, key: formatPath(path) });
     if (typeof node !== 'object' || seen.has(node)) return;
     seen.add(node);
     if (Array.isArray(node)) {
@@ -85,8 +86,4 @@ function isSecretSetting(name: string, parents: InlineSecret['path']): boolean {
 
 function isSecretFlag(word: unknown): boolean {
   return typeof word === 'string' && /^--[\w-]+$/.test(word) && SECRET_SETTING.test(word);
-}
-
-function dotted(path: InlineSecret['path']): string {
-  return path.map((step, index) => (typeof step === 'number' ? `[${step}]` : index ? `.${step}` : step)).join('');
 }

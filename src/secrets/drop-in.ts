@@ -1,11 +1,10 @@
 import { existsSync } from 'node:fs';
-import { dirname } from 'node:path';
 import { Refusal } from '../system/errors.js';
-import { listDir, readText } from '../system/files.js';
+import { readText } from '../system/files.js';
 import { currentAccount } from '../system/privilege.js';
 import { showUnit, type Unit } from '../system/systemctl.js';
 import { oneLine } from '../system/text.js';
-import { unitPath } from '../system/unit-files.js';
+import { unitPath, unitsWithDropIns } from '../system/unit-files.js';
 import { execLine } from '../system/unit-quoting.js';
 import type { HandOver } from './manifest.js';
 
@@ -15,16 +14,12 @@ const UNIT_NAME = /^\w[\w@.:\\-]*\.service$/;
 /** The gateways whose drop-in reads this state folder. */
 export function findDropIns(stateDir: string): HandOver['gateways'] {
   const argument = execLine(['', stateDir]).replace(/^""/, '');
-  return (['user', 'system'] as const).flatMap((scope) =>
-    listDir(dirname(unitPath({ scope, name: 'any' })))
-      .filter((name) => name.endsWith('.service.d'))
-      .map((name) => ({ scope, name: name.slice(0, -'.d'.length) }))
-      .filter((unit) => existsSync(unitPath(unit, DROP_IN)))
-      .flatMap((unit) => {
-        const profile = readText(unitPath(unit, DROP_IN))?.split(`${argument} `)[1]?.split('\n')[0];
-        return profile ? [{ profile, unit }] : [];
-      }),
-  );
+  return unitsWithDropIns()
+    .filter((unit) => existsSync(unitPath(unit, DROP_IN)))
+    .flatMap((unit) => {
+      const profile = readText(unitPath(unit, DROP_IN))?.split(`${argument} `)[1]?.split('\n')[0];
+      return profile ? [{ profile, unit }] : [];
+    });
 }
 
 /**

@@ -2,7 +2,7 @@ import { POLICY_DIR } from '../hermes/dotenv.js';
 import { listProfiles, type Profile } from '../hermes/home.js';
 import type { Route } from '../hermes/keys/folder.js';
 import { pointerOf } from '../hermes/keys/pointer.js';
-import { KnownError } from '../system/errors.js';
+import { unlessKnown } from '../system/errors.js';
 import { findDropIns } from './drop-in.js';
 import type { HandOver, Manifest } from './manifest.js';
 import { keysName, unlockedKeys } from './stores/creds.js';
@@ -26,13 +26,8 @@ export function handOverDir(gateways: HandOver['gateways']): string {
 }
 
 function ownPointer(profile: Profile, route: Route): { name: string; route: Route; dir: string }[] {
-  try {
-    const pattern = new RegExp(`(/\\S*/${keysName()}/profiles)/${profile.name}(?:/|$)`);
-    const dir = pattern.exec(pointerOf(profile, route) ?? '')?.[1];
-    return dir ? [{ name: profile.name, route, dir }] : [];
-  } catch (error) {
-    // Hermes cannot follow a pointer in a file that it cannot read, either.
-    if (error instanceof KnownError) return [];
-    throw error;
-  }
+  const pattern = new RegExp(`(/\\S*/${keysName()}/profiles)/${profile.name}(?:/|$)`);
+  // Hermes cannot follow a pointer in a file that it cannot read, either.
+  const dir = pattern.exec(unlessKnown(() => pointerOf(profile, route)) ?? '')?.[1];
+  return dir ? [{ name: profile.name, route, dir }] : [];
 }

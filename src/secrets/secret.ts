@@ -1,5 +1,5 @@
-import { createHash } from 'node:crypto';
 import { inspect } from 'node:util';
+import { sha256 } from '../system/digest.js';
 import { REDACTED, rememberSecret } from './redact.js';
 
 /** A value that prints redacted however it is logged, inspected or thrown. */
@@ -19,7 +19,7 @@ export class Secret {
 
   /** The form in which Hermes's auth.json names a key. */
   get fingerprint(): string {
-    return `sha256:${createHash('sha256').update(this.#value).digest('hex').slice(0, 16)}`;
+    return `sha256:${sha256(this.#value).slice(0, 16)}`;
   }
 
   equals(other: Secret | undefined): boolean {

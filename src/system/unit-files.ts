@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 import type { Remote } from './child.js';
 import { listDir, readText, unlessMissing, writeAtomically } from './files.js';
 import { asRoot } from './privilege.js';
-import { type Scope, systemctl, type Unit } from './systemctl.js';
+import { SCOPES, type Scope, systemctl, type Unit } from './systemctl.js';
 
 export const UPKEEP_UNIT = 'hermes-upkeep.service';
 /** Sends the alert when the daemon has died, so it needs the same credentials. */
@@ -20,6 +20,15 @@ export function unitPath({ scope, name }: Unit, dropIn?: string): string {
 export function unitFolder(scope: Scope): string {
   // The user's manager does not see an XDG_CONFIG_HOME that a shell has set.
   return scope === 'user' ? join(homedir(), '.config/systemd/user') : '/etc/systemd/system';
+}
+
+/** The services of either scope that have a folder of drop-ins. */
+export function unitsWithDropIns(): Unit[] {
+  return SCOPES.flatMap((scope) =>
+    listDir(unitFolder(scope))
+      .filter((name) => name.endsWith('.service.d'))
+      .map((name) => ({ scope, name: name.slice(0, -'.d'.length) })),
+  );
 }
 
 /** Writes the file and has systemd read it. False if it already had this text. The system scope needs root. */

@@ -2,10 +2,8 @@ import type { Command } from 'commander';
 import type { Finding, Job } from '../../jobs/job.js';
 import { configuredJobs, controlsOf } from '../../supervisor/config/schema.js';
 import { lookAt, profilesFor, toFinding } from '../../supervisor/look.js';
-import { verdictOf, worstState } from '../../supervisor/verdict.js';
 import { UsageError } from '../../system/errors.js';
-import { EXIT, paint, print, printJson } from '../output.js';
-import { printFinding } from '../print-findings.js';
+import { reportFindings } from '../print-findings.js';
 import { withExamples } from '../program.js';
 import { openSession, type Session } from '../session.js';
 
@@ -16,11 +14,7 @@ export function define(command: Command): void {
     .action(async (names: string[], { deep }: { deep?: boolean }) => {
       const session = await openSession(command);
       const findings = (await Promise.all(chooseJobs(session, names).map((job) => check(session, job, deep)))).flat();
-      const state = worstState(findings.map((finding) => finding.state));
-      process.exitCode = EXIT[state];
-      if (session.options.json) return printJson({ findings });
-      findings.forEach(printFinding);
-      print(paint(state, findings.length > 0 ? verdictOf(findings) : 'There is nothing to check on this machine.'));
+      reportFindings(session, findings);
     });
 }
 

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { ENV_NAME, parseDotenv, valueProblem } from '../../hermes/dotenv-syntax.js';
-import { DEFAULT_PROFILE, type Profile, profileAt } from '../../hermes/home.js';
+import { DEFAULT_PROFILE, defaultProfile, type Profile, profileAt } from '../../hermes/home.js';
 import { removeRemedy, restartRemedy, setRemedy } from '../../jobs/secrets/changes.js';
 import { secretsJob } from '../../jobs/secrets/job.js';
 import { chooseStore, findStoredKey } from '../../secrets/change.js';
@@ -68,7 +68,7 @@ export async function remove(command: Command, name: string): Promise<void> {
 /** A key belongs to one profile: the one named, else the default. */
 async function open(command: Command): Promise<{ session: Session; profile: Profile }> {
   const session = await openSession(command, { keepRoot: true });
-  const [profile = profileAt(session.places.root, DEFAULT_PROFILE)] = session.profiles();
+  const [profile = defaultProfile(session.places.root)] = session.profiles();
   return { session, profile };
 }
 

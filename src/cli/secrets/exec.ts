@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { constants } from 'node:os';
 import type { Command } from 'commander';
-import { DEFAULT_PROFILE, profileAt } from '../../hermes/home.js';
+import { defaultProfile } from '../../hermes/home.js';
 import { withKeyEnvironment } from '../../secrets/exec.js';
 import { locate, selectedProfiles } from '../../supervisor/places.js';
 import { codeOf } from '../../system/errors.js';
@@ -14,7 +14,7 @@ const SIGNALLED = 128;
 
 export async function exec(command: Command, [program = '', ...args]: string[]): Promise<void> {
   const places = locate(command.optsWithGlobals<CommonOptions>());
-  const [profile = profileAt(places.root, DEFAULT_PROFILE)] = selectedProfiles(places);
+  const [profile = defaultProfile(places.root)] = selectedProfiles(places);
   process.exitCode = await withKeyEnvironment(profile, places.stateDir, async (env) => {
     const child = spawn(program, args, { stdio: 'inherit', env: { ...process.env, ...env } });
     // The terminal sends these to the command as well, which decides what they mean.

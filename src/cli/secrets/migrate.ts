@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { DEFAULT_PROFILE, profileAt } from '../../hermes/home.js';
+import { DEFAULT_PROFILE, defaultProfile } from '../../hermes/home.js';
 import { writeBackRemedy } from '../../jobs/secrets/changes.js';
 import { secretsJob } from '../../jobs/secrets/job.js';
 import { describeLeft, migrationRemedy } from '../../jobs/secrets/migrate.js';
@@ -34,7 +34,7 @@ export async function performMigration(session: Session, plan: MigrationPlan): P
     const lines = plan.left.length > 0 ? describeLeft(plan) : ['No .env or config.yaml holds a key in plaintext.'];
     return unneeded('migrate', 'nothing to move', lines);
   }
-  const home = profileAt(session.places.root, DEFAULT_PROFILE);
+  const home = defaultProfile(session.places.root);
   return perform(session, secretsJob, home, migrationRemedy(plan), { question: 'Move the keys out of plaintext?' });
 }
 
@@ -46,7 +46,7 @@ export async function performWriteBack(session: Session): Promise<Performed> {
     return unneeded('write-back', 'nothing to write back', ['No key is stored.']);
   await planWriteBack(manifest);
   const question = 'Write the keys back in plaintext?';
-  return perform(session, secretsJob, profileAt(root, DEFAULT_PROFILE), writeBackRemedy(manifest), { question });
+  return perform(session, secretsJob, defaultProfile(root), writeBackRemedy(manifest), { question });
 }
 
 /** A plan must start from the end of whatever was cut short. */

@@ -2,16 +2,15 @@ import { isDeepStrictEqual } from 'node:util';
 import type { ParsedNode } from 'yaml';
 import { KnownError, Refusal } from '../../system/errors.js';
 import { isRecord, oneLine } from '../../system/text.js';
+import { formatPath, type KeyPath } from './key-path.js';
 import { isMergeKey, parseConfig } from './parse.js';
-import { type ConfigPath, formatPath, partsOf, valueAt } from './read.js';
+import { type ConfigPath, partsOf, valueAt } from './read.js';
 import { inlineCopy } from './render.js';
 import { type Collection, type Slot, Splicer } from './splice.js';
 import { yaml } from './syntax.js';
 
 export type ConfigChange =
   { set: ConfigPath; value: unknown } | { append: ConfigPath; value: unknown } | { remove: ConfigPath };
-
-type Parts = readonly (string | number)[];
 
 /** A step writes out one alias or removes one duplicate, and few files need more than one. */
 const MAX_STEPS = 200;
@@ -38,7 +37,7 @@ export function editText(text: string, changes: readonly ConfigChange[], path: s
 }
 
 /** What the file must mean afterwards. */
-function changed(value: unknown, parts: Parts, change: ConfigChange, refuse: (why: string) => Refusal): unknown {
+function changed(value: unknown, parts: KeyPath, change: ConfigChange, refuse: (why: string) => Refusal): unknown {
   const [key, ...rest] = parts;
   if ('remove' in change && valueAt(value, parts) === undefined) return value;
   if (key === undefined) {
@@ -65,7 +64,7 @@ function reparse(text: string, path: string): Splicer | undefined {
 }
 
 /** Makes the change, or a rewrite that means the same and clears the way for it. */
-function step(splicer: Splicer, parts: Parts, change: ConfigChange, wanted: unknown): string {
+function step(splicer: Splicer, parts: KeyPath, change: ConfigChange, wanted: unknown): string {
   const { isAlias, isCollection, isMap } = yaml();
   const { root } = splicer.parsed;
   if (!isMap(root)) return splicer.begin(wanted);

@@ -7,13 +7,12 @@ import { isRecord } from '../../system/text.js';
 import { POLICY_DIR, readEnv } from '../dotenv.js';
 import { gatewayEnvironment } from '../gateway/process.js';
 import type { Profile } from '../home.js';
+import type { KeyPath } from './key-path.js';
 import { type HermesConfig, parseConfig } from './parse.js';
 import { isTruthy } from './scalars.js';
 
 export type { HermesConfig };
 
-/** The keys and list positions that lead to a value. */
-export type KeyPath = readonly (string | number)[];
 /** `a.b.c`, or its parts where a key holds a dot. A number is a place in a list. */
 export type ConfigPath = string | KeyPath;
 
@@ -83,11 +82,6 @@ export function valueAt(config: unknown, path: ConfigPath): unknown {
 
 export function partsOf(path: ConfigPath): KeyPath {
   return typeof path === 'string' ? path.split('.') : path;
-}
-
-/** As people write it: `custom_providers[0].api_key`. */
-export function formatPath(parts: KeyPath): string {
-  return parts.map((part, index) => (typeof part === 'number' ? `[${part}]` : index ? `.${part}` : part)).join('');
 }
 
 /** Fills in `${NAME}` as Hermes does: a name that is not set stays as it is. */

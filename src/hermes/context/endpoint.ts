@@ -1,4 +1,5 @@
-import { expandReferences, type HermesConfig, type KeyPath, valueAt } from '../config/read.js';
+import type { KeyPath } from '../config/key-path.js';
+import { expandReferences, type HermesConfig, valueAt } from '../config/read.js';
 import { isCloudService, isLocalAddress } from './local-address.js';
 import { findProvider, firstText, listProviders, type TextReader } from './providers.js';
 

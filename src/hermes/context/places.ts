@@ -1,12 +1,11 @@
 import { join } from 'node:path';
 import { unlessKnown } from '../../system/errors.js';
 import { isRecord } from '../../system/text.js';
+import { formatPath, type KeyPath } from '../config/key-path.js';
 import {
   configPath,
   expandReferences,
-  formatPath,
   type HermesConfig,
-  type KeyPath,
   managedConfigPath,
   readConfigFile,
   readManagedConfig,

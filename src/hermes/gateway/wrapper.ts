@@ -1,8 +1,7 @@
 import { existsSync } from 'node:fs';
-import { listDir, readText } from '../../system/files.js';
+import { readText } from '../../system/files.js';
 import type { Unit } from '../../system/systemctl.js';
-import { SCOPES } from '../../system/systemctl.js';
-import { unitFolder, unitPath } from '../../system/unit-files.js';
+import { unitPath, unitsWithDropIns } from '../../system/unit-files.js';
 import type { Profile } from '../home.js';
 
 /** Named to come last, after an `override.conf` that sets its own ExecStart. */
@@ -19,11 +18,7 @@ export function sandboxPrefix(profile: Profile): string[] {
 
 /** Found by their drop-ins and not through the gateway's pid file, which the agent can forge. */
 export function sandboxedUnits({ root }: Profile): Unit[] {
-  return SCOPES.flatMap((scope) =>
-    listDir(unitFolder(scope))
-      .filter((name) => name.endsWith('.service.d'))
-      .map((name) => ({ scope, name: name.slice(0, -'.d'.length) })),
-  ).filter((unit) => wrapperOf(unit).includes(`--hermes-home=${root}`));
+  return unitsWithDropIns().filter((unit) => wrapperOf(unit).includes(`--hermes-home=${root}`));
 }
 
 export function wrapperOf(unit: Unit): string[] {

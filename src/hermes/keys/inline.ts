@@ -1,11 +1,10 @@
 import { isRecord } from '../../system/text.js';
 import type { ConfigChange } from '../config/edit.js';
+import type { KeyPath } from '../config/key-path.js';
 import { type HermesConfig, valueAt } from '../config/read.js';
 
-type Path = readonly (string | number)[];
-
 /** The variable that is to hold an inline key, and the edit that makes Hermes look there. */
-export interface Reference {
+interface Reference {
   name: string;
   changes: ConfigChange[];
 }
@@ -24,7 +23,7 @@ const PLATFORM_TOKENS = new Map([
 ]);
 
 /** Undefined where Hermes has no way to take this key from a variable. */
-export function referenceFor(config: HermesConfig, path: Path): Reference | undefined {
+export function referenceFor(config: HermesConfig, path: KeyPath): Reference | undefined {
   const [section, platform] = path.map(String);
   const parent = path.slice(0, -1);
   if (section === 'platforms') {
@@ -44,7 +43,7 @@ export function referenceFor(config: HermesConfig, path: Path): Reference | unde
  * `api_key: ${NAME}` beside it works in every version.
  */
 export function cronProofing(config: HermesConfig, names: readonly string[]): ConfigChange[] {
-  const entriesOf = (section: string): Path[] => {
+  const entriesOf = (section: string): KeyPath[] => {
     const entries = valueAt(config, [section]);
     const keys = Array.isArray(entries) ? [...entries.keys()] : Object.keys(isRecord(entries) ? entries : {});
     return keys.map((key) => [section, key]);
@@ -57,7 +56,7 @@ export function cronProofing(config: HermesConfig, names: readonly string[]): Co
 }
 
 /** Hermes keeps names of this shape out of the agent's shell, where an inline key never was either. */
-function variableFor(path: Path): string {
+function variableFor(path: KeyPath): string {
   const words = path
     .join('_')
     .toUpperCase()

@@ -7,7 +7,7 @@ import { makePrivateDir } from '../../system/files.js';
 import { oneLine } from '../../system/text.js';
 import { MANAGED_DIR, type Route } from './folder.js';
 
-export interface Rehearsal {
+interface Rehearsal {
   /** By name, as `Secret.fingerprint` writes them. */
   fingerprints: Record<string, string>;
   /** Whether a cron job gets the same model key as a chat. */

@@ -10,7 +10,7 @@ import { findAlertToken } from '../../secrets/lookup.js';
 import { type HandOver, type Manifest, manifestPath } from '../../secrets/manifest.js';
 import { rebuildManifest } from '../../secrets/rebuild.js';
 import { HOUR } from '../../system/duration.js';
-import { KnownError } from '../../system/errors.js';
+import { unlessKnown } from '../../system/errors.js';
 import { stampOf } from '../../system/files.js';
 import { cgroupOf } from '../../system/proc.js';
 import type { LookContext } from '../job.js';
@@ -74,12 +74,7 @@ function faultIn(handOver: HandOver, profile: Profile, hasKeys: boolean): string
 
 /** A file that cannot be read is another finding's matter. */
 function hasLostPointer(isThere: () => boolean): boolean {
-  try {
-    return !isThere();
-  } catch (error) {
-    if (error instanceof KnownError) return false;
-    throw error;
-  }
+  return unlessKnown(isThere) === false;
 }
 
 function missing(key: ReadKey): SecretsObservation {

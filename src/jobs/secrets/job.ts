@@ -28,7 +28,7 @@ const reasons = [
 ] as const;
 
 export type SecretsSettings = z.output<typeof settings>;
-export type SecretsReason = (typeof reasons)[number];
+type SecretsReason = (typeof reasons)[number];
 export type SecretsObservation = Observation<SecretsSettings, SecretsReason>;
 
 export const secretsJob: Job<SecretsSettings, SecretsReason> = {

@@ -6,7 +6,7 @@ import { isSecretVariable } from '../../secrets/detect.js';
 import { readKeys } from '../../secrets/keys.js';
 import type { Manifest } from '../../secrets/manifest.js';
 import type { Needle } from '../../secrets/scan/search.js';
-import { openChild } from '../../system/child.js';
+import { withChild } from '../../system/child.js';
 import { oneLine } from '../../system/text.js';
 import type { LookContext, Memory } from '../job.js';
 import type { SecretsObservation } from './job.js';
@@ -23,8 +23,7 @@ export async function searchForStrays(
   { profiles, memory, signal, progress }: LookContext<unknown>,
   manifest: Manifest | undefined,
 ): Promise<void> {
-  const child = openChild({ signal, background: true });
-  try {
+  await withChild({ signal, background: true }, async (child) => {
     const search = child.module<Search>(new URL('../../secrets/scan/search.js', import.meta.url));
     for (const profile of profiles) {
       progress(`Searching the files of profile ${profile.name}`);
@@ -34,9 +33,7 @@ export async function searchForStrays(
       const strays = needles.length > 0 ? await search.searchForKeys(profile.dir, needles, keyFiles) : [];
       memory.set(`strays:${profile.name}`, strays.slice(0, MAX_STRAYS));
     }
-  } finally {
-    await child.close();
-  }
+  });
 }
 
 /** What the last search found. */

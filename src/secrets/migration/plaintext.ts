@@ -4,6 +4,7 @@ import { envPath, readEnvStatements, referencesIn } from '../../hermes/dotenv.js
 import { type EnvStatement, valueProblem } from '../../hermes/dotenv-syntax.js';
 import type { Profile } from '../../hermes/home.js';
 import { referenceFor } from '../../hermes/keys/inline.js';
+import { groupBy } from '../../system/group.js';
 import { findSecretsIn, isSecretStatement, nameToShow } from '../detect.js';
 import { Secret } from '../secret.js';
 
@@ -58,12 +59,10 @@ export function findInEnv(
 ): Found {
   const found: Found = { movable: [], left: [] };
   const referenced = new Set(statements.flatMap(({ value }) => referencesIn(value ?? '')));
-  const byName = new Map<string, EnvStatement[]>();
-  for (const statement of statements) {
-    if (!statement.name) continue;
-    if (!byName.has(statement.name)) byName.set(statement.name, []);
-    byName.get(statement.name)?.push(statement);
-  }
+  const byName = groupBy(
+    statements.filter(({ name }) => name),
+    ({ name = '' }) => name,
+  );
   for (const [name, all] of byName) {
     if (!all.some(isWanted)) continue;
     const where = `${file}, ${all.length > 1 ? 'lines' : 'line'} ${all.map(({ line }) => line).join(', ')}`;
