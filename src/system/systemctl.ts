@@ -1,6 +1,7 @@
 import { type CommandResult, describeFailure, runCommand } from './command.js';
 import { MINUTE } from './duration.js';
 import { KnownError } from './errors.js';
+import type { Account } from './privilege.js';
 
 export const SCOPES = ['user', 'system'] as const;
 export type Scope = (typeof SCOPES)[number];
@@ -31,6 +32,14 @@ export async function showUnit<Property extends string>(
   if (result?.code !== 0) return undefined;
   const values = new Map(result.stdout.split('\n').map((line) => line.split(/=(.*)/s, 2) as [string, string]));
   return Object.fromEntries(properties.map((key) => [key, values.get(key) ?? ''])) as Record<Property, string>;
+}
+
+/** Whether a system unit runs wholly as this user. Root acts on no other: the name may come from a file that the agent can write. */
+export async function runsAs(unit: Unit, { name, uid }: Account): Promise<boolean> {
+  const shown = await showUnit(unit, ['User', 'PermissionsStartOnly']);
+  return (
+    shown !== undefined && [name, String(uid)].includes(shown.User || 'root') && shown.PermissionsStartOnly !== 'yes'
+  );
 }
 
 /** Reads the `Environment` property, where systemd quotes each assignment that needs it. */

@@ -3,9 +3,13 @@ import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Remote } from './child.js';
+import { Refusal } from './errors.js';
 import { listDir, readText, unlessMissing, writeAtomically } from './files.js';
-import { asRoot } from './privilege.js';
-import { SCOPES, type Scope, systemctl, type Unit } from './systemctl.js';
+import { asRoot, currentAccount } from './privilege.js';
+import { runsAs, SCOPES, type Scope, systemctl, type Unit } from './systemctl.js';
+import { oneLine } from './text.js';
+
+const UNIT_NAME = /^\w[\w@.:\\-]*\.service$/;
 
 export const UPKEEP_UNIT = 'hermes-upkeep.service';
 /** Sends the alert when the daemon has died, so it needs the same credentials. */
@@ -38,6 +42,18 @@ export async function writeUnitFile(unit: Unit, text: string, dropIn?: string): 
   await inScope(unit.scope).putFile(path, text);
   await manageUnits(unit.scope, ['daemon-reload']);
   return true;
+}
+
+/** A unit's name may come from a file that the agent can write, and our drop-ins run code that its user may be able to change. */
+export async function requireOwnUnit(unit: Unit): Promise<void> {
+  const account = currentAccount();
+  const isOurs = unit.scope === 'user' || (unit.scope === 'system' && (await runsAs(unit, account)));
+  if (UNIT_NAME.test(unit.name) && isOurs) return;
+  throw new Refusal(
+    'no-gateway-unit',
+    `${oneLine(unit.name)} is not a unit that runs wholly as ${account.name}, so it is left alone.`,
+    "Install the gateway's unit for Hermes's user with `hermes gateway install`.",
+  );
 }
 
 /** False if there was no such file. */

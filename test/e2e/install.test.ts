@@ -182,6 +182,15 @@ describe('with a gateway in the system scope', () => {
     expect(await ourFiles()).not.toContain(RULE);
   });
 
+  test("under sudo, an action does not stop another user's unit that the config names", async () => {
+    const before = await box.property('system', 'vital', 'MainPID');
+    await box.write('.hermes/config.yaml', 'model: m\n');
+    const { stdout } = await box.sudoUpkeep(['--json', 'sandbox', 'enable', '--yes']);
+    expect(stdout).toMatch(/"reason"/);
+    expect(await box.property('system', 'vital', 'MainPID')).toBe(before);
+    expect(await box.root('ls /etc/systemd/system')).not.toContain('vital.service.d');
+  });
+
   test('the system unit sends an alert when it fails for good', async () => {
     // The ledger holds back a second such alert within the hour.
     await box.root(`systemctl stop hermes-upkeep; rm ${DEV_HOME}/.local/state/hermes-upkeep/ledger.db*`);

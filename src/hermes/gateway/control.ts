@@ -1,7 +1,7 @@
 import { MINUTE, SECOND } from '../../system/duration.js';
 import { KnownError, Refusal } from '../../system/errors.js';
-import { hasRoot } from '../../system/privilege.js';
-import { type Scope, showUnit, systemctl } from '../../system/systemctl.js';
+import { currentAccount, hasRoot } from '../../system/privilege.js';
+import { runsAs, showUnit, systemctl, type Unit } from '../../system/systemctl.js';
 import { manageUnits } from '../../system/unit-files.js';
 import { waitFor } from '../../system/wait.js';
 import type { Profile } from '../home.js';
@@ -26,7 +26,7 @@ export async function isMeantToRun(host: Profile, control: GatewayControl | unde
 /** Starting a running unit changes nothing, and shows whether we may before any marker makes the gateway exit. */
 export async function confirmPermission(control: GatewayControl): Promise<void> {
   if (control.kind !== 'unit' || control.unit.scope === 'user') return;
-  await manage('system', ['start', '--no-block', '--', control.unit.name]).catch((error: KnownError) => {
+  await manage(control.unit, ['start', '--no-block']).catch((error: KnownError) => {
     throw new Refusal(error.reason, error.message, error.hint);
   });
 }
@@ -36,7 +36,7 @@ export async function stopGateway(host: Profile, control: GatewayControl): Promi
   if (running) markPlannedStop(host, running);
   const failure =
     control.kind === 'unit'
-      ? await manage(control.unit.scope, ['stop', '--', control.unit.name], COMMAND_TIMEOUT_MS).then(() => undefined)
+      ? await manage(control.unit, ['stop'], COMMAND_TIMEOUT_MS).then(() => undefined)
       : await runStopCommand(host, control.stop, COMMAND_TIMEOUT_MS);
   // The marker may have ended the gateway before a stop command could find it, so the process is the judge.
   if (await waitFor(() => !gatewayProcess(host), { timeoutMs: failure ? 10 * SECOND : EXIT_TIMEOUT_MS, everyMs: 50 }))
@@ -47,14 +47,14 @@ export async function stopGateway(host: Profile, control: GatewayControl): Promi
 
 export async function startGateway(host: Profile, control: GatewayControl, timeoutMs: number): Promise<void> {
   if (control.kind === 'unit') {
-    const { scope, name } = control.unit;
     // A hand-written unit may have hit its start limit. Most have not failed, and then this is an error.
-    await manage(scope, ['reset-failed', '--', name]).catch(() => {});
-    await manage(scope, ['start', '--', name], COMMAND_TIMEOUT_MS);
+    await manage(control.unit, ['reset-failed']).catch(() => {});
+    await manage(control.unit, ['start'], COMMAND_TIMEOUT_MS);
   } else if (!gatewayProcess(host)) await runStartCommand(host, control.start, timeoutMs);
 }
 
 /** Under sudo it uses root, since the rule that lets our user control a system gateway comes with `install`. */
-function manage(scope: Scope, args: string[], timeoutMs?: number): Promise<string> {
-  return (hasRoot() ? manageUnits : systemctl)(scope, args, timeoutMs);
+async function manage(unit: Unit, verb: string[], timeoutMs?: number): Promise<string> {
+  const usesRoot = hasRoot() && unit.scope === 'system' && (await runsAs(unit, currentAccount()));
+  return (usesRoot ? manageUnits : systemctl)(unit.scope, [...verb, '--', unit.name], timeoutMs);
 }

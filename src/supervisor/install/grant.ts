@@ -1,9 +1,8 @@
-import { confirmPermission } from '../../hermes/gateway/control.js';
 import { gatewayHost } from '../../hermes/gateway/process.js';
 import { type ControlSettings, findControl } from '../../hermes/gateway/service.js';
 import type { Profile } from '../../hermes/home.js';
 import type { Account } from '../../system/privilege.js';
-import { showUnit, type Unit } from '../../system/systemctl.js';
+import { showUnit, systemctl, type Unit } from '../../system/systemctl.js';
 import { fillTemplate, systemFiles } from '../../system/unit-files.js';
 
 const RULES_DIR = '/etc/polkit-1/rules.d';
@@ -26,15 +25,11 @@ export async function hasPolkit(): Promise<boolean> {
   return (await showUnit({ scope: 'system', name: 'polkit.service' }, ['LoadState']))?.LoadState === 'loaded';
 }
 
-/** Only such a unit is granted: its name may come from a config that the agent can write. */
-export async function runsAs(unit: Unit, { name, uid }: Account): Promise<boolean> {
-  return [name, String(uid)].includes((await showUnit(unit, ['User']))?.User ?? '');
-}
-
 /** Undefined if the unit does not run, since only then can the grant be tried without changing anything. */
 export async function mayControl(unit: Unit): Promise<boolean | undefined> {
   if ((await showUnit(unit, ['ActiveState']))?.ActiveState !== 'active') return undefined;
-  return confirmPermission({ kind: 'unit', unit }).then(
+  // As the user, never as root: it is the daemon that must be allowed.
+  return systemctl(unit.scope, ['start', '--no-block', '--', unit.name]).then(
     () => true,
     () => false,
   );

@@ -1,12 +1,12 @@
 import { MINUTE, SECOND } from '../../system/duration.js';
 import { KnownError } from '../../system/errors.js';
 import { type Account, hasRoot } from '../../system/privilege.js';
-import { type Scope, showUnit, type Unit } from '../../system/systemctl.js';
+import { runsAs, type Scope, showUnit, type Unit } from '../../system/systemctl.js';
 import { manageUnits, ownCommand, UPKEEP_UNIT, unitPath, writeUnitFile } from '../../system/unit-files.js';
 import { waitFor } from '../../system/wait.js';
 import type { Places } from '../places.js';
 import { followMove } from './follow-move.js';
-import { grantControl, hasPolkit, mayControl, rulePath, runsAs } from './grant.js';
+import { grantControl, hasPolkit, mayControl, rulePath } from './grant.js';
 import { journalLine } from './journal-line.js';
 import type { Step } from './step.js';
 import { installedScopes, lingerCommand, lingers, requireScope, withSudo } from './target.js';

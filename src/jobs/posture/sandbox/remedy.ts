@@ -6,7 +6,7 @@ import { Refusal } from '../../../system/errors.js';
 import { readText } from '../../../system/files.js';
 import { hasRoot } from '../../../system/privilege.js';
 import type { Unit } from '../../../system/systemctl.js';
-import { removeUnitFile, unitPath, writeUnitFile } from '../../../system/unit-files.js';
+import { removeUnitFile, requireOwnUnit, unitPath, writeUnitFile } from '../../../system/unit-files.js';
 import type { ActionContext, ActionResult, Intent, Remedy } from '../../remedy.js';
 import { TYPED_BUDGET } from '../budget.js';
 import { forgetStrictest } from '../history.js';
@@ -19,10 +19,10 @@ import { type SandboxSpec, wrapperFor } from './spec.js';
 
 type Context = ActionContext<PostureSettings>;
 
-/** What the drop-in is to hold if the action is cut short; nothing means no drop-in. */
+/** For recovery. It holds no unit text: that may run under sudo, and Hermes's user can write the ledger. */
 interface Fallback {
   unit: Unit;
-  text?: string;
+  wasOn?: boolean;
 }
 
 const RESTART = 'Restart the gateway if it runs, once its turns have ended.';
@@ -48,11 +48,12 @@ export function enableSandbox(spec: SandboxSpec, unit: Unit, launch: Launch): Re
         return { outcome: 'unneeded', title: 'the sandbox is already on', lines: limits };
       }
       requireRootFor(unit);
+      await requireOwnUnit(unit);
       await checkSandbox(spec, setup, context.signal);
-      context.begin({ unit, text: previous } satisfies Fallback);
-      const { wasRunning, trouble } = await context.whileStopped(() => putDropIn({ unit, text }));
+      context.begin({ unit, wasOn: previous !== undefined } satisfies Fallback);
+      const { wasRunning, trouble } = await context.whileStopped(() => putDropIn(unit, text));
       if (wasRunning && (trouble || !(await readLaunch(context.profile)).isConfined)) {
-        await context.whileStopped(() => putDropIn({ unit, text: previous }), { drain: false, startIfDown: true });
+        await context.whileStopped(() => putDropIn(unit, previous), { drain: false, startIfDown: true });
         return {
           outcome: 'failed',
           reason: 'sandbox-blocks-hermes',
@@ -83,7 +84,7 @@ export function disableSandbox(unit: Unit): Remedy<PostureSettings> {
       if (!existsSync(path)) return { outcome: 'unneeded', title: 'the sandbox is already off', lines: [] };
       requireRootFor(unit);
       context.begin({ unit } satisfies Fallback);
-      await context.whileStopped(() => putDropIn({ unit }));
+      await context.whileStopped(() => putDropIn(unit, undefined));
       forgetStrictest(context.memory, (key) => key === SANDBOX_KEY);
       return {
         outcome: 'done',
@@ -94,19 +95,21 @@ export function disableSandbox(unit: Unit): Remedy<PostureSettings> {
   };
 }
 
-/** An `enable` that was cut short is undone, since nobody saw the gateway work inside. A `disable` is finished. */
+/** A first `enable` that was cut short is undone, since nobody saw the gateway work inside. A `disable` is finished. */
 export async function recoverSandbox(context: Context, { action, data }: Intent): Promise<ActionResult> {
-  await putDropIn(data as Fallback);
+  const { unit, wasOn } = data as Fallback;
+  if (!wasOn) await putDropIn(unit, undefined);
   forgetStrictest(context.memory, (key) => key === SANDBOX_KEY);
+  const undone = action === 'enable' ? "The gateway's unit was put back as it was." : 'The drop-in is removed.';
   return {
     outcome: 'done',
     title: `sandbox ${action} was cut short`,
-    lines: [action === 'enable' ? "The gateway's unit was put back as it was." : 'The drop-in is removed.'],
+    lines: [wasOn ? 'The sandbox is still on, with its old rules or its new ones.' : undone],
     hint: action === 'enable' ? 'Run `hermes-upkeep sandbox enable` again.' : undefined,
   };
 }
 
-function putDropIn({ unit, text }: Fallback): Promise<boolean> {
+function putDropIn(unit: Unit, text: string | undefined): Promise<boolean> {
   return text === undefined ? removeUnitFile(unit, SANDBOX_DROP_IN) : writeUnitFile(unit, text, SANDBOX_DROP_IN);
 }
 
