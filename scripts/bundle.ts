@@ -1,6 +1,6 @@
 // Replaces the compiled entry point with a bundle of it. Loading modules one by one is most of what a command costs:
 // about a millisecond each, and more for Node's own. Child processes and the tests use the modules as tsc wrote them.
-import { readFile, writeFile } from 'node:fs/promises';
+import { chmod, readFile, writeFile } from 'node:fs/promises';
 import { relative } from 'node:path';
 import { build } from 'esbuild';
 
@@ -40,4 +40,5 @@ const entry = `#!/usr/bin/env node
 import { createRequire } from 'node:module';
 createRequire(import.meta.url)('./bundle.cjs');
 `;
-await writeFile(`${OUT}/main.js`, entry, { mode: 0o755 });
+await writeFile(`${OUT}/main.js`, entry);
+await chmod(`${OUT}/main.js`, 0o755);

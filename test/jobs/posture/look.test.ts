@@ -1,5 +1,4 @@
 import { expect, test } from 'vitest';
-import { until } from '../../support/until.js';
 import { useAccount } from './setup.js';
 
 test('a plain Hermes passes with advice, and a setting that weakens fails until it is accepted', async () => {
@@ -50,10 +49,8 @@ test('the daemon sends one summary, and then only what weakens', async () => {
   );
 
   scratch.write('.hermes/config.yaml', start.replace('smart', 'manual'));
-  await until('the daemon to see it', async () => {
-    const status = JSON.stringify(await scratch.upkeepJson('status'));
-    return status.includes('cron_mode') && !status.includes('approvals.mode');
-  });
+  // A typed check shares the daemon's memory of how strict each setting has been.
+  await scratch.upkeep('check', 'posture');
   scratch.write('.hermes/config.yaml', start);
   expect(await telegram.alert(/posture weakened/)).toContain('approvals.mode is smart');
 
