@@ -2,7 +2,8 @@ import { defineConfig } from 'vitest/config';
 
 export default defineConfig({
   test: {
-    maxWorkers: 2,
+    // One more than the cores of a small machine: the end-to-end tests spend much of their time waiting.
+    maxWorkers: 3,
     // The built code runs in Node itself, untransformed, as it does for a user.
     server: { deps: { external: [/\/dist\//] } },
     projects: [
