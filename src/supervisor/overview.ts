@@ -9,7 +9,7 @@ import { locksOn } from '../system/proc.js';
 import { readDeliveryState } from './delivery-state.js';
 import { budgetsInUse } from './ledger/actions.js';
 import { latestFindings } from './ledger/findings.js';
-import { type Incident, incidentsSince } from './ledger/incidents.js';
+import { type Incident, incidentsSince, isUnresolved } from './ledger/incidents.js';
 import type { Ledger } from './ledger/ledger.js';
 import { memoryOf } from './ledger/memory.js';
 import { countUndelivered } from './ledger/outbox.js';
@@ -37,7 +37,7 @@ export function takeOverview(ledger: Ledger, places: Places): Overview {
     pause: pause && { ...pause, since: iso(pause.since), until: iso(pause.until) },
     jobs: jobOverviews(ledger, findings, incidents, daemonLock !== undefined),
     findings: findings.filter(({ state }) => state !== 'ok'),
-    openIncidents: incidents.filter(({ closedAt, state }) => closedAt === null && state !== 'ok').length,
+    openIncidents: incidents.filter(isUnresolved).length,
     budgets: budgetsInUse(ledger)
       .filter(isSelected)
       .map((budget) => ({ ...budget, left: Math.max(0, budget.max - budget.used) })),

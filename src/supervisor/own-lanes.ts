@@ -7,7 +7,7 @@ import { capitalised, counted } from '../system/text.js';
 import { pruneAudit } from './audit.js';
 import { findDestination } from './delivery.js';
 import { latestFindings } from './ledger/findings.js';
-import { incidentsSince } from './ledger/incidents.js';
+import { incidentsSince, isUnresolved } from './ledger/incidents.js';
 import { enqueue } from './ledger/outbox.js';
 import { pruneHistory } from './ledger/prune.js';
 import { noteWatching } from './ledger/runs.js';
@@ -80,7 +80,7 @@ function queueDigest({ ledger }: Supervisor): void {
     verdictOf(latestFindings(ledger), currentPause(ledger)),
     `${counted(incidents.length, 'incident')} in the last 24 h.`,
     ...incidents.map(
-      ({ title, profile, closedAt }) => `${capitalised(title)} (${profile}): ${closedAt ? 'over' : 'still open'}.`,
+      (each) => `${capitalised(each.title)} (${each.profile})${isUnresolved(each) ? ': still open' : ''}.`,
     ),
   ];
   enqueue(ledger, alertText({ title: 'daily digest', lines }));

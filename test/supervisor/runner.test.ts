@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import * as z from 'zod';
 import { recentAudit } from '#src/supervisor/audit.js';
 import { latestFindings } from '#src/supervisor/ledger/findings.js';
-import { openIncidents } from '#src/supervisor/ledger/incidents.js';
+import { incidentsSince, openIncidents } from '#src/supervisor/ledger/incidents.js';
 import { changePause } from '#src/supervisor/pause.js';
 import { lockPath } from '#src/supervisor/places.js';
 import { Runner } from '#src/supervisor/runner.js';
@@ -104,6 +104,14 @@ describe('incidents', () => {
     await see(...risks);
     await see(well);
     expect(alerts()).toEqual([expect.stringContaining('pipe burst\nRisk a.\nRisk b.\nCall a plumber.\n')]);
+  });
+
+  test('news of something that is well is told once, and does not stay in the history of later days', async () => {
+    const wait = useClock('2027-01-02T00:00Z');
+    const { see, alerts, ledger } = setUp();
+    for (let day = 0; day < 3; day++, wait(DAY)) await see({ ...well, tone: 'notice' });
+    expect(alerts()).toHaveLength(1);
+    expect([1, 4].map((days) => incidentsSince(ledger, Date.now() - days * DAY).length)).toEqual([0, 1]);
   });
 
   test('a worse reason inside an incident alerts once more', async () => {

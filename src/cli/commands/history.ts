@@ -51,7 +51,8 @@ function printRow(incident: Incident): void {
   print(`${id}  ${formatTime(openedAt)}  `, length, truncate(`${job} (${profile}): ${title}`, 100));
 }
 
-function lengthOf({ openedAt, closedAt }: Incident): string {
+function lengthOf({ openedAt, closedAt, state }: Incident): string {
+  if (closedAt === null && state === 'ok') return 'notice';
   return closedAt === null ? 'still open' : formatDuration(closedAt - openedAt);
 }
 

@@ -47,9 +47,15 @@ export function openIncidents(ledger: Ledger, job?: string): Incident[] {
     : ledger.all('SELECT * FROM incidents WHERE job = ? AND closedAt IS NULL ORDER BY openedAt', job);
 }
 
-/** Those that were open at any time since then, newest first. */
+/** Those that were open at any time since then, newest first. A notice of something that is well counts on its day alone. */
 export function incidentsSince(ledger: Ledger, since: number): Incident[] {
-  return ledger.all('SELECT * FROM incidents WHERE closedAt IS NULL OR closedAt >= ? ORDER BY +openedAt DESC', since);
+  const sql = `SELECT * FROM incidents WHERE (closedAt IS NULL OR closedAt >= :since) AND (state <> 'ok' OR openedAt >= :since)
+    ORDER BY +openedAt DESC`;
+  return ledger.all(sql, { since });
+}
+
+export function isUnresolved({ closedAt, state }: Incident): boolean {
+  return closedAt === null && state !== 'ok';
 }
 
 /** How often the same thing has been told, and has cleared, since then. */
