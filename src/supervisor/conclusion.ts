@@ -5,7 +5,7 @@ import { DAY, formatDuration, HOUR } from '../system/duration.js';
 import { capitalised } from '../system/text.js';
 import { appendAudit } from './audit.js';
 import type { Downtime } from './gateway/outage.js';
-import { type ActionRecord, budgetSpentAt, recentActions, saveAction } from './ledger/actions.js';
+import { type ActionRecord, budgetSpentAt, NOMINAL_BUDGET, recentActions, saveAction } from './ledger/actions.js';
 import { addEvent, findIncident, newIncident, saveIncident } from './ledger/incidents.js';
 import { enqueue } from './ledger/outbox.js';
 import { bestEffort, type Supervisor } from './supervisor.js';
@@ -15,8 +15,6 @@ export interface Applied extends ActionResult {
   incident: string | null;
 }
 
-/** A budget this large only ends a loop, and is not worth a sentence. */
-const NOMINAL_BUDGET = 100;
 const PRIORITY: Record<ActionResult['outcome'], Priority> = {
   done: 'notice',
   unneeded: 'info',

@@ -34,6 +34,8 @@ interface BudgetUse extends ActionKey {
   windowMs: number;
 }
 
+/** A budget this large only ends a loop, and is not worth a sentence. */
+export const NOMINAL_BUDGET = 100;
 const OF_KEY = 'profile = :profile AND action = :action AND target = :target';
 
 /** Returns its id. */
@@ -65,6 +67,7 @@ export function budgetSpentAt(ledger: Ledger, key: ActionKey, windowMs: number):
 export function budgetsInUse(ledger: Ledger): BudgetUse[] {
   const sql = `SELECT profile, action, target, count(*) AS used, budgetMax AS max, budgetWindowMs AS windowMs, max(id)
     FROM actions WHERE endedAt > :now - ${31 * DAY} AND counts AND startedAt > :now - budgetWindowMs
+      AND budgetMax < ${NOMINAL_BUDGET}
     GROUP BY +profile, action, target`;
   return ledger
     .all<BudgetUse>(sql, { now: Date.now() })
