@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { Profile } from '../hermes/home.js';
 import { DAY } from '../system/duration.js';
-import { codeOf, KnownError, messageOf, Refusal } from '../system/errors.js';
+import { isDiskFull, KnownError, messageOf, Refusal } from '../system/errors.js';
 import type { LookContext } from './look-context.js';
 import { redactedQuote } from './quote.js';
 
@@ -119,12 +119,11 @@ export function wentWrong({ outcome }: { outcome: string }): boolean {
 export function resultOfError(action: string, error: unknown, found: string[] = []): ActionResult {
   const known = error instanceof KnownError ? error : undefined;
   const outcome = error instanceof Refusal ? 'refused' : 'failed';
-  const isDiskFull = ['ENOSPC', 'EDQUOT', 'SQLITE_FULL'].includes(codeOf(error) ?? '');
   return {
     outcome,
-    reason: known?.reason ?? (isDiskFull ? 'disk-full' : 'action-failed'),
+    reason: known?.reason ?? (isDiskFull(error) ? 'disk-full' : 'action-failed'),
     title: `${action} ${outcome}`,
     lines: [...found, known?.message ?? redactedQuote(messageOf(error), 300)],
-    hint: known?.hint ?? (isDiskFull ? 'Free some disk space.' : undefined),
+    hint: known?.hint ?? (isDiskFull(error) ? 'Free some disk space.' : undefined),
   };
 }

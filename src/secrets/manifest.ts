@@ -2,6 +2,7 @@ import { copyFileSync, existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import * as z from 'zod';
 import { KEY_ROUTES } from '../hermes/keys/folder.js';
+import { unitShape } from '../hermes/shapes.js';
 import { KnownError, unlessKnown } from '../system/errors.js';
 import { makePrivateDir, readText, writeAtomically } from '../system/files.js';
 import { parseJson } from '../system/json.js';
@@ -12,7 +13,6 @@ export const keyShape = z.object({
   name: z.string().regex(/^\w+$/),
   store: z.enum(STORE_NAMES),
 });
-export const unitShape = z.object({ scope: z.enum(['user', 'system']), name: z.string() });
 
 const handOverShape = z.object({
   /** In memory, with a folder for each profile. */

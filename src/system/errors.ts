@@ -52,6 +52,10 @@ export function unlessKnown<T>(read: () => T, reason?: string): T | undefined {
   }
 }
 
+export function isDiskFull(error: unknown): boolean {
+  return ['ENOSPC', 'EDQUOT', 'SQLITE_FULL'].includes(codeOf(error) ?? '');
+}
+
 /** Undefined if `read` throws anything at all. */
 export function unlessFailing<T>(read: () => T): T | undefined {
   try {

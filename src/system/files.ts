@@ -6,6 +6,7 @@ import {
   fchmodSync,
   fstatSync,
   fsyncSync,
+  lstatSync,
   mkdirSync,
   openSync,
   readdirSync,
@@ -20,8 +21,6 @@ import { basename, dirname, join } from 'node:path';
 import prettyBytes from 'pretty-bytes';
 import { KnownError, messageOf, unlessMissing } from './errors.js';
 import { isFenced, reach, reachName, unlessRefused } from './fence.js';
-
-export { unlessMissing } from './errors.js';
 
 export const MIB = 1024 * 1024;
 
@@ -123,8 +122,9 @@ export function makePrivateDir(path: string): string {
 
 /** Sorted names; none if the folder is missing, or lies beyond the fence. */
 export function listDir(path: string): string[] {
-  const list = (): string[] => reach(path, 'read', (folder) => readdirSync(folder));
-  return (unlessRefused(() => unlessMissing(list)) ?? []).sort();
+  // Many folders are missing at every look, and asking first costs far less than an error.
+  const list = (folder: string): string[] => (lstatSync(folder, { throwIfNoEntry: false }) ? readdirSync(folder) : []);
+  return (unlessRefused(() => unlessMissing(() => reach(path, 'read', list))) ?? []).sort();
 }
 
 /** A value that changes whenever one of the files does. It opens nothing, so it is safe on a database. */
@@ -140,14 +140,16 @@ export function freeBytes(path: string): number {
   return bavail * bsize;
 }
 
-/** Keeps one value for each key, and makes it anew when the key's stamp has changed. A `make` that throws keeps nothing. */
+/** Keeps one value for each key, and makes it anew when the key's stamp has changed. A promise is kept once it is fulfilled. */
 export function stampCache<Value>(): (key: string, stamp: string, make: () => Value) => Value {
   const entries = new Map<string, { stamp: string; value: Value }>();
   return (key, stamp, make) => {
     const known = entries.get(key);
     if (known?.stamp === stamp) return known.value;
     const value = make();
-    entries.set(key, { stamp, value });
+    const keep = (): unknown => entries.set(key, { stamp, value });
+    if (value instanceof Promise) value.then(keep, () => {});
+    else keep();
     return value;
   };
 }

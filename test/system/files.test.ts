@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, statSync, symlinkSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { readJson, readText, writeAtomically } from '#src/system/files.js';
+import { readJson, readText, stampCache, writeAtomically } from '#src/system/files.js';
 import { useFolder } from '../support/supervisor.js';
 
 test('a FIFO, a link to a device and an enormous file are refused by name', () => {
@@ -33,4 +33,12 @@ test('a write replaces a link instead of following it, and leaves no draft', () 
   expect(['other', 'marker'].map((name) => readFileSync(join(folder, name), 'utf8'))).toEqual(['kept', 'new']);
   expect(statSync(join(folder, 'marker')).mode & 0o777).toBe(0o600);
   expect(readdirSync(folder)).toEqual(['marker', 'other']);
+});
+
+test('a cached answer lasts until its stamp changes, and a read that failed is made again', async () => {
+  const cached = stampCache<Promise<string>>();
+  await expect(cached('store', '1', () => Promise.reject(new Error('busy')))).rejects.toThrow('busy');
+  expect(await cached('store', '1', async () => 'first')).toBe('first');
+  expect(await cached('store', '1', async () => 'second')).toBe('first');
+  expect(await cached('store', '2', async () => 'third')).toBe('third');
 });

@@ -1,4 +1,5 @@
 // Brings the copy of the home up to date. It opens databases, also as plain files, so it runs in a child process.
+
 import {
   chmodSync,
   closeSync,
@@ -22,11 +23,12 @@ import { dirname, join } from 'node:path';
 import * as z from 'zod';
 import { contentStamp } from '../../hermes/databases.js';
 import { isLeftOut } from '../../hermes/files/left-out.js';
+import { SQLITE_HEADER } from '../../hermes/store/header.js';
 import { encryptToFile } from '../../secrets/recovery/age.js';
 import { secretFinder } from '../../secrets/scan/holds-secret.js';
 import { digestOf } from '../../system/digest.js';
 import { requireDiskSpace } from '../../system/disk-space.js';
-import { codeOf, messageOf, Refusal, unlessFailing } from '../../system/errors.js';
+import { codeOf, isDiskFull, messageOf, Refusal, unlessFailing } from '../../system/errors.js';
 import { reach } from '../../system/fence.js';
 import { MIB, makePrivateDir, openFile, readJson, writeAtomically } from '../../system/files.js';
 import { copyDatabase } from '../copy.js';
@@ -61,7 +63,6 @@ interface File {
 
 /** By each file's name, what its copy was made from. The others are digests of the order of that time. */
 const stampsShape = z.object({ recipient: z.string(), secrets: z.string(), files: z.record(z.string(), z.string()) });
-const SQLITE_HEADER = Buffer.from('SQLite format 3\0');
 const SIDE_FILE = /-(?:wal|shm|journal)$/;
 
 export async function copyFiles(order: Order): Promise<Copied> {
@@ -193,7 +194,7 @@ function startsAsDatabase(path: string): boolean {
 
 /** Nothing for a file that has gone meanwhile. A full disk is not one file's trouble. */
 function problemOf(error: unknown): string | undefined {
-  if (['ENOSPC', 'EDQUOT', 'SQLITE_FULL'].includes(codeOf(error) ?? '')) throw error;
+  if (isDiskFull(error)) throw error;
   return codeOf(error) === 'ENOENT' ? undefined : messageOf(error);
 }
 

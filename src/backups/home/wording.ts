@@ -2,11 +2,9 @@ import { dirname, join, resolve } from 'node:path';
 import prettyBytes from 'pretty-bytes';
 import { formatTime } from '../../system/duration.js';
 import { isWithin } from '../../system/paths.js';
-import { counted, oneLine } from '../../system/text.js';
+import { counted, oneLine, someOf } from '../../system/text.js';
 import { type Contents, NEEDS_KEY } from './contents.js';
 import type { Rebuilt } from './unpack.js';
-
-const MOST_NAMED = 5;
 
 export function describeContents({ profiles, databases, files, sealedFiles, bytes }: Contents): string {
   const parts = [counted(profiles.length, 'profile'), counted(databases.length, 'database'), counted(files, 'file')];
@@ -32,7 +30,5 @@ export function describeRebuilt({ profile, database, rows, noun, knownUntil }: R
 }
 
 function naming(what: string, items: string[]): string[] {
-  const named = items.slice(0, MOST_NAMED).map((item) => oneLine(item, 160));
-  const more = items.length > MOST_NAMED ? ` and ${items.length - MOST_NAMED} more` : '';
-  return items.length > 0 ? [`${what}: ${named.join(', ')}${more}.`] : [];
+  return items.length > 0 ? [`${what}: ${someOf(items.map((item) => oneLine(item, 160)))}.`] : [];
 }

@@ -3,6 +3,7 @@
 import Database from 'better-sqlite3';
 import { listSchema } from '../../hermes/search-index/schema-edit.js';
 import type { SchemaObject } from '../../hermes/search-index/search-index.js';
+import { SQLITE_HEADER } from '../../hermes/store/header.js';
 import { type Connection, quoteName } from '../../hermes/store/open.js';
 import { ifReadable } from '../../hermes/store/result-codes.js';
 import { KeySet } from '../pages/key-set.js';
@@ -31,7 +32,6 @@ export interface Witness {
 
 type Defined = SchemaObject & { root: number };
 
-const MAGIC = 'SQLite format 3\0';
 const SHADOW = /_(data|idx|docsize|config|content)$/;
 const isText = (type: number | undefined): boolean => type !== undefined && type >= 13 && type % 2 === 1;
 const fitsSchema: Fits = (types) => types.length === 5 && types.slice(0, 3).every(isText) && !isText(types[3]);
@@ -75,7 +75,7 @@ export class Remains {
   /** A number in the file's header, unless that is gone. */
   headerValue(offset: number): number | undefined {
     const first = this.file.page(1);
-    return first.toString('latin1', 0, MAGIC.length) === MAGIC ? first.readInt32BE(offset) : undefined;
+    return first.subarray(0, SQLITE_HEADER.length).equals(SQLITE_HEADER) ? first.readInt32BE(offset) : undefined;
   }
 
   table({ name, info, number, hasRowid }: Table, { adopts = true } = {}): Witness {

@@ -1,9 +1,11 @@
 // What we do with a restic repository. Each snapshot is one copy of the home.
+
 import * as z from 'zod';
 import { readRecoveryRecord } from '../../secrets/recovery/file.js';
 import { MINUTE } from '../../system/duration.js';
 import { hasReason, KnownError, Refusal } from '../../system/errors.js';
 import { parseJson } from '../../system/json.js';
+import { lastLine } from '../../system/text.js';
 import type { Access } from './access.js';
 import { NEW_PASSWORD_FILE, type Repository, restic } from './restic.js';
 
@@ -57,7 +59,7 @@ export async function openOrCreate(access: Access, stateDir: string, signal: Abo
 export async function upload(repository: Repository, dir: string, id: string): Promise<string> {
   const output = await restic(repository, ['backup', '--json', '--quiet', `--tag=${TAG},${id}`, '.'], { cwd: dir });
   const summaryShape = z.object({ snapshot_id: z.string() });
-  const summary = summaryShape.safeParse(parseJson(output.trim().split('\n').at(-1) ?? '')).data;
+  const summary = summaryShape.safeParse(parseJson(lastLine(output))).data;
   if (!summary) throw new KnownError('remote-failed', `restic did not say that ${repository.address} has the copy.`);
   await restic(repository, ['cat', 'snapshot', '--no-lock', '--no-cache', summary.snapshot_id], BRIEFLY);
   return summary.snapshot_id;

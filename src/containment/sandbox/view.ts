@@ -3,7 +3,7 @@ import { basename, delimiter, dirname, isAbsolute, join, resolve } from 'node:pa
 import { unlessFailing } from '../../system/errors.js';
 import type { Grant } from '../../system/linux/landlock.js';
 import type { View } from '../../system/linux/namespace.js';
-import { isWithin, realPath } from '../../system/paths.js';
+import { isWithin, pathsDownTo, realPath } from '../../system/paths.js';
 
 /** The view has its own of these, so the agent meets nobody else's terminals, files and sockets there. */
 const TERMINALS = ['/dev/pts', '/dev/ptmx'];
@@ -32,16 +32,14 @@ export function viewOf(grants: Grant[], named: string[]): View {
 
   // Links such as /bin, /dev/stdin and ~/.local/bin/node. One that leads to nothing granted is left dangling.
   const searched = (process.env.PATH ?? '').split(delimiter).filter(isAbsolute);
-  const folders = [...new Set([...shown.flatMap(({ path }) => parentsOf(path)), ...searched.map(realPath)])];
+  const folders = [
+    ...new Set([...shown.flatMap(({ path }) => pathsDownTo(path).slice(0, -1)), ...searched.map(realPath)]),
+  ];
   const links = new Map<string, string>();
   const nearby = folders.filter((dir) => !isMounted(dir)).flatMap(linksIn);
   for (const path of [...named, ...grants.map((grant) => grant.path), ...searched, ...nearby])
     collectLinks(path, links);
   return { shown, scratch, links: new Map([...links].filter(([path]) => !isMounted(path))) };
-}
-
-function parentsOf(path: string): string[] {
-  return path === '/' ? [] : [dirname(path), ...parentsOf(dirname(path))];
 }
 
 function linksIn(dir: string): string[] {
@@ -51,7 +49,7 @@ function linksIn(dir: string): string[] {
 
 /** Adds every link that is passed on the way to `path`. */
 function collectLinks(path: string, links: Map<string, string>): void {
-  for (const step of [...parentsOf(path), path]) {
+  for (const step of pathsDownTo(path)) {
     const target = unlessFailing(() => readlinkSync(step));
     if (target === undefined) continue;
     const dir = realPath(dirname(step));

@@ -1,8 +1,7 @@
 import { lstatSync, realpathSync, statSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import type { ParsedNode } from 'yaml';
-import { KnownError, Refusal, unlessKnown } from '../../system/errors.js';
-import { unlessMissing } from '../../system/files.js';
+import { KnownError, Refusal, unlessKnown, unlessMissing } from '../../system/errors.js';
 import { isRecord, oneLine } from '../../system/text.js';
 import { refuseUnlessGranted, writeAtomically } from '../files/access.js';
 import type { Profile } from '../home.js';

@@ -1,7 +1,7 @@
 import { formatCount, isRecord, oneLine } from '../../system/text.js';
 import { valueAt } from '../config/read.js';
 import { type ModelEndpoint, textReader } from './endpoint.js';
-import { countAt, MINIMUM_WINDOW, type Setup, toCount } from './window-settings.js';
+import { countAt, MINIMUM_WINDOW, toCount, type WindowSetup } from './window-settings.js';
 
 /** Where Hermes compacts a session. */
 interface Trigger {
@@ -16,7 +16,7 @@ const SMALL_WINDOW_RATIO = 0.75;
 const LAST_RESORT_RATIO = 0.85;
 
 /** Why Hermes's usual rules do not decide when this profile compacts, if they do not. */
-export function whyNoTrigger({ config, variables }: Setup, { provider }: ModelEndpoint): string | undefined {
+export function whyNoTrigger({ config, variables }: WindowSetup, { provider }: ModelEndpoint): string | undefined {
   const enabled = valueAt(config, 'compression.enabled');
   if (enabled !== undefined && !/^(true|1|yes)$/i.test(String(enabled))) {
     return 'Compaction is switched off by compression.enabled.';
@@ -27,7 +27,12 @@ export function whyNoTrigger({ config, variables }: Setup, { provider }: ModelEn
 }
 
 /** Follows Hermes from the windows that it believes in to the size at which it compacts. */
-export function compactionTrigger(setup: Setup, main: ModelEndpoint, window: number, summarizer?: number): Trigger {
+export function compactionTrigger(
+  setup: WindowSetup,
+  main: ModelEndpoint,
+  window: number,
+  summarizer?: number,
+): Trigger {
   const { rules } = setup;
   const { source, ratio: asked } = askedRatio(setup, main);
   const isRaised = rules.raisesSmallWindows && window < SMALL_WINDOW && asked < SMALL_WINDOW_RATIO;
@@ -56,7 +61,10 @@ export function compactionTrigger(setup: Setup, main: ModelEndpoint, window: num
   return { tokens, steps };
 }
 
-function askedRatio({ config, rules }: Setup, { model, provider }: ModelEndpoint): { source: string; ratio: number } {
+function askedRatio(
+  { config, rules }: WindowSetup,
+  { model, provider }: ModelEndpoint,
+): { source: string; ratio: number } {
   const perModel = valueAt(config, 'compression.model_thresholds');
   // A key may be limited to one provider, as `provider:text`.
   const textOf = (key: string): string => (key.startsWith(`${provider}:`) ? key.slice(provider.length + 1) : key);
@@ -70,7 +78,7 @@ function askedRatio({ config, rules }: Setup, { model, provider }: ModelEndpoint
   return { source: 'compression.threshold', ratio: Number.isFinite(ratio) ? ratio : DEFAULT_RATIO };
 }
 
-function reservedForOutput(setup: Setup, { providerEntry }: ModelEndpoint): number {
+function reservedForOutput(setup: WindowSetup, { providerEntry }: ModelEndpoint): number {
   if (!setup.rules.readsMaxTokens) return 0;
   const ownKeys = providerEntry ? ['max_output_tokens', 'max_tokens'].map((key) => [...providerEntry, key]) : [];
   const fromEnvironment = toCount(setup.variables('HERMES_MAX_TOKENS'), setup.variables);

@@ -1,8 +1,8 @@
 // What the store tells of calls to the model. Runs in a child process.
 
 import { SECOND } from '../../system/duration.js';
-import { countOf, readDatabase } from '../store/open.js';
-import { hasTable } from '../store/tables.js';
+import { readDatabase } from '../store/open.js';
+import { columnsOf, hasTable } from '../store/tables.js';
 
 /** The sums over all turns on one model. */
 export interface CacheUse {
@@ -42,7 +42,7 @@ export function readNotes(path: string, sessions: string[]): ({ step: NotedStep;
   const sql = `SELECT last_activity_at AS seconds, coalesce(last_activity_description, '') AS text
     FROM sessions WHERE id = ? AND last_activity_at IS NOT NULL`;
   return readDatabase(path, (db) => {
-    const isNoted = countOf(db, "pragma_table_info('sessions') WHERE name = 'last_activity_description'") > 0;
+    const isNoted = columnsOf(db, 'sessions').includes('last_activity_description');
     return sessions.map((id) => {
       const row = isNoted ? db.prepare<[string], { seconds: number; text: string }>(sql).get(id) : undefined;
       return row && { step: stepOf(row.text), at: row.seconds * SECOND };

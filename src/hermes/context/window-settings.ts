@@ -26,7 +26,7 @@ export interface ModelConfig {
 }
 
 /** What Hermes has before it when it settles on a window. */
-export interface Setup extends ModelConfig {
+export interface WindowSetup extends ModelConfig {
   rules: Traits;
 }
 
@@ -53,7 +53,7 @@ export const OWN_KEYS: Record<Role, string> = {
 export const MINIMUM_WINDOW = 64_000;
 
 /** Every key of the config that gives this model a window, in the order in which Hermes looks. */
-export function configuredWindows(setup: Setup, role: Role, endpoint: ModelEndpoint): WindowSetting[] {
+export function configuredWindows(setup: WindowSetup, role: Role, endpoint: ModelEndpoint): WindowSetting[] {
   const { profile, config, variables, rules } = setup;
   const { model, provider, baseUrl } = endpoint;
   const servers = listProviders(config, textReader(config, variables)).filter((entry) => entry.baseUrl === baseUrl);
@@ -84,7 +84,7 @@ export function winnerOf(places: WindowSetting[]): WindowSetting | undefined {
 }
 
 /** A summarizer that is the main model takes its window from it, unless it has been given one of its own. */
-export function inheritsWindow(setup: Setup, main: ModelEndpoint, summarizer: ModelEndpoint): boolean {
+export function inheritsWindow(setup: WindowSetup, main: ModelEndpoint, summarizer: ModelEndpoint): boolean {
   const hasOwn = countAt(setup, OWN_KEYS.summarizer.split('.')) !== undefined;
   return setup.rules.summarizerInherits && isOneModel(main, summarizer) && !hasOwn;
 }
@@ -104,7 +104,7 @@ export function cachedWindow({ dir }: Profile, { model, baseUrl }: ModelEndpoint
 }
 
 /** A positive whole number, as Python's `int` reads the value. */
-export function countAt({ config, variables }: Setup, path: KeyPath): number | undefined {
+export function countAt({ config, variables }: WindowSetup, path: KeyPath): number | undefined {
   return toCount(valueAt(config, path), variables);
 }
 
@@ -124,7 +124,7 @@ export function readModelConfig(profile: Profile): ModelConfig | undefined {
   return { profile, config, variables };
 }
 
-export async function readSetup(profile: Profile): Promise<Setup | undefined> {
+export async function readWindowSetup(profile: Profile): Promise<WindowSetup | undefined> {
   const found = readModelConfig(profile);
   return found && { ...found, rules: await readTraits(profile) };
 }
@@ -136,7 +136,7 @@ function modelEntryPath(config: HermesConfig, provider: KeyPath, model: string):
   return [...provider, 'models', Array.isArray(models) ? models.findLastIndex(isNamed) : model, 'context_length'];
 }
 
-function aliasPaths({ config, variables }: Setup, { model, baseUrl }: ModelEndpoint): KeyPath[] {
+function aliasPaths({ config, variables }: WindowSetup, { model, baseUrl }: ModelEndpoint): KeyPath[] {
   const textAt = textReader(config, variables);
   return [['model_aliases'], ['model', 'aliases']]
     .flatMap((section) => {

@@ -97,3 +97,8 @@ function doubtAbout(raw: string, value: string, name?: string, quote?: string): 
   if (quote && plainReading !== value && !/[\r\n]/.test(value)) return "Hermes's readers differ on its backslashes";
   return valueProblem(value);
 }
+
+/** How Hermes reads a switch in its environment. */
+export function isOn(value: unknown): boolean {
+  return /^(?:1|true|yes|on)$/i.test(String(value).trim());
+}

@@ -1,9 +1,8 @@
 import { existsSync, readSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Board } from '../kanban/boards.js';
+import { SQLITE_HEADER } from '../store/header.js';
 import { readRecord, withFile } from './access.js';
-
-const SQLITE_HEADER = Buffer.from('SQLite format 3\0');
 
 /** Hermes refuses a board by its first bytes, even while the WAL could stand in for them. Never call it in a child. */
 export function hasForeignHeader({ database }: Board): boolean {

@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { environment } from '../../system/process/proc.js';
 import { readHermesConfig, valueAt } from '../config/read.js';
 import { readEnv } from '../env/read.js';
+import { isOn } from '../env/syntax.js';
 import { readRecord } from '../files/access.js';
 import { PAIRING_FOLDERS } from '../files/small-files.js';
 import type { Profile } from '../home.js';
@@ -29,17 +30,17 @@ export function readAudience(profile: Profile, gateway: Gateway): Audience {
     const configured = key && SECTIONS.map((section) => valueAt(config, `${section}.${key}`)).find(Boolean);
     return String(gatewayVariable(profile, gateway, variable) || configured || '').match(/[^\s,]+/g) ?? [];
   };
-  const isOn = (variable: string, key?: string): boolean => /^(true|1|yes|on)$/i.test(list(variable, key).join());
+  const isSet = (variable: string, key?: string): boolean => isOn(list(variable, key).join());
   const paired = PAIRING_FOLDERS.flatMap((folder) =>
     Object.keys(readRecord(join(profile.dir, folder, 'telegram-approved.json')) ?? {}),
   );
   const listed = [...list('TELEGRAM_ALLOWED_USERS', 'allow_from'), ...list('GATEWAY_ALLOWED_USERS')];
-  const isOpen = isOn('TELEGRAM_ALLOW_ALL_USERS') || (listed.length === 0 && isOn('GATEWAY_ALLOW_ALL_USERS'));
+  const isOpen = isSet('TELEGRAM_ALLOW_ALL_USERS') || (listed.length === 0 && isSet('GATEWAY_ALLOW_ALL_USERS'));
   return {
     users: [...new Set([...listed, ...paired, ...(isOpen ? ['*'] : [])])],
     groupUsers: list('TELEGRAM_GROUP_ALLOWED_USERS', 'group_allow_from'),
     groupChats: list('TELEGRAM_GROUP_ALLOWED_CHATS', 'group_allowed_chats'),
-    needsMention: isOn('TELEGRAM_REQUIRE_MENTION', 'require_mention') || config.require_mention === true,
+    needsMention: isSet('TELEGRAM_REQUIRE_MENTION', 'require_mention') || config.require_mention === true,
   };
 }
 

@@ -1,8 +1,9 @@
 // biome-ignore lint/style/noRestrictedImports: the folder of keys is ours
 import { readlinkSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
+import { unlessMissing } from '../../system/errors.js';
 // biome-ignore lint/style/noRestrictedImports: the folder of keys is ours
-import { makePrivateDir, readText, unlessMissing, writeAtomically } from '../../system/files.js';
+import { makePrivateDir, readText, writeAtomically } from '../../system/files.js';
 import { readEnvText } from '../env/read.js';
 import { formatAssignment } from '../env/syntax.js';
 

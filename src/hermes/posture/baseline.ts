@@ -1,16 +1,8 @@
 import { valueAt } from '../config/read.js';
 import { isTruthy } from '../config/scalars.js';
+import { isOn } from '../env/syntax.js';
 import type { TraitName, Traits } from '../installation/traits.js';
-import {
-  configOf,
-  isOn,
-  type Setup,
-  settingOf,
-  TURNS_VARIABLE,
-  terminalVariable,
-  textsIn,
-  variableOf,
-} from './setup.js';
+import { configOf, type Setup, settingOf, TURNS_VARIABLE, terminalVariable, textsIn, variableOf } from './setup.js';
 
 /** The `harden` section of our config. */
 export interface Policy {

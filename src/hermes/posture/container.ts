@@ -4,9 +4,10 @@ import { SECOND } from '../../system/duration.js';
 import { findProgram } from '../../system/linux/exec.js';
 import { expandHome, isWithin } from '../../system/paths.js';
 import { isRecord, oneLine } from '../../system/text.js';
+import { isOn } from '../env/syntax.js';
 import type { Profile } from '../home.js';
 import { runInSandbox, withheldFrom } from '../installation/run.js';
-import { decoded, type Hazard, isOn, type Setup, settingOf, terminalSetting, textsIn, variableOf } from './setup.js';
+import { decoded, type Hazard, type Setup, settingOf, terminalSetting, textsIn, variableOf } from './setup.js';
 
 const KEYS_OR_ENGINE = /(?:^|\/)(?:(?:docker|podman|containerd)\.sock|\.ssh|\.aws|\.gnupg|\.password-store)(?:\/|$)/;
 const OPENING_OPTION =

@@ -3,11 +3,12 @@ import { join } from 'node:path';
 import { isLoopback } from '../../system/http.js';
 import { counted, shellWord } from '../../system/text.js';
 import { ALLOWLIST_KEY, entriesIn } from '../approvals/allowlist.js';
+import { isOn } from '../env/syntax.js';
 import { listDir, readRecord } from '../files/access.js';
 import { PAIRING_FOLDERS } from '../files/small-files.js';
 import type { Profile } from '../home.js';
 import type { TraitName } from '../installation/traits.js';
-import { type Hazard, isOn, type Setup, settingOf, variableOf } from './setup.js';
+import { type Hazard, type Setup, settingOf, variableOf } from './setup.js';
 
 /** A config key, the variable that does the same, and the position that is unsafe. */
 interface Switch {

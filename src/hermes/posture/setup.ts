@@ -93,11 +93,6 @@ export function terminalSetting(setup: Setup, key: string): unknown {
   return overruling ?? settingOf(setup, key) ?? variableOf(setup, name);
 }
 
-/** How Hermes reads a switch in its environment. */
-export function isOn(value: unknown): boolean {
-  return /^(?:1|true|yes|on)$/i.test(String(value).trim());
-}
-
 /** The texts in a list, which a variable holds as JSON. */
 export function textsIn(value: unknown): string[] {
   const list = decoded(value);

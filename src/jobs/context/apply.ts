@@ -1,7 +1,7 @@
 import { planEdit, writeConfig } from '../../hermes/config/edit.js';
 import { configPath, readHermesConfig, valueAt } from '../../hermes/config/read.js';
 import { formatPath } from '../../hermes/config/syntax.js';
-import { OWN_KEYS, readSetup } from '../../hermes/context/window-settings.js';
+import { OWN_KEYS, readWindowSetup } from '../../hermes/context/window-settings.js';
 import { copyTo } from '../../secrets/config-copy.js';
 import { KnownError, Refusal } from '../../system/errors.js';
 import { oneLine } from '../../system/text.js';
@@ -27,7 +27,7 @@ export function writableCorrections({ profile, settings }: Context, survey: Surv
 
 async function apply(context: ActionContext<ContextSettings>): Promise<ActionResult> {
   const { profile, settings, memory, stateDir } = context;
-  const setup = await readSetup(profile);
+  const setup = await readWindowSetup(profile);
   if (!setup) return { outcome: 'unneeded', title: 'no model is set', lines: [] };
   const survey = await surveyWindows(context, setup, memory);
   const corrections = writableCorrections(context, survey);

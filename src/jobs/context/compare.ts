@@ -5,8 +5,8 @@ import {
   MINIMUM_WINDOW,
   OWN_KEYS,
   type Role,
-  type Setup,
   type WindowSetting,
+  type WindowSetup,
 } from '../../hermes/context/window-settings.js';
 import { groupBy } from '../../system/group.js';
 import { formatCount, oneLine } from '../../system/text.js';
@@ -55,7 +55,7 @@ export function correctionsFor({ main, summarizer }: Survey, lowOnPurpose: strin
   return [...byKey.values()].map((same) => ({ ...same[0], tokens: Math.min(...same.map(({ tokens }) => tokens)) }));
 }
 
-export function describeCompaction(setup: Setup, { main, summarizer }: Survey): CompactionText {
+export function describeCompaction(setup: WindowSetup, { main, summarizer }: Survey): CompactionText {
   const exception = whyNoTrigger(setup, main.endpoint);
   if (exception) return { inFull: exception };
   if (!main.believed)
@@ -76,7 +76,7 @@ export function describeCompaction(setup: Setup, { main, summarizer }: Survey): 
 }
 
 /** A summarizer's window need not be wrong to be the reason why sessions compact so often. */
-export function describeSmallSummarizer(setup: Setup, { main, summarizer }: Survey): string | undefined {
+export function describeSmallSummarizer(setup: WindowSetup, { main, summarizer }: Survey): string | undefined {
   if (!main.believed || !summarizer.believed || whyNoTrigger(setup, main.endpoint)) return undefined;
   const unlowered = compactionTrigger(setup, main.endpoint, main.believed).tokens;
   if (summarizer.believed >= unlowered) return undefined;

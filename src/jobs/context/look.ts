@@ -1,4 +1,4 @@
-import { readSetup } from '../../hermes/context/window-settings.js';
+import { readWindowSetup } from '../../hermes/context/window-settings.js';
 import type { Profile } from '../../hermes/home.js';
 import { shellWord } from '../../system/text.js';
 import { applyWindows, writableCorrections } from './apply.js';
@@ -7,7 +7,7 @@ import type { Context, Found } from './job.js';
 import { type ProbeContext, surveyWindows } from './survey.js';
 
 export async function look(context: Context): Promise<Found[]> {
-  const setup = await readSetup(context.profile);
+  const setup = await readWindowSetup(context.profile);
   if (!setup) return [];
   context.progress('Asking the model server for its window');
   const survey = await surveyWindows(context, setup, context.memory);
@@ -33,7 +33,7 @@ function applyCommand({ name }: Profile): string {
 /** What is wrong with the profile's context window, and the fix, for an alert about compaction or overflow. */
 export async function windowCause(context: ProbeContext, profile: Profile): Promise<string | undefined> {
   try {
-    const setup = await readSetup(profile);
+    const setup = await readWindowSetup(profile);
     if (!setup) return undefined;
     const survey = await surveyWindows(context, setup);
     const wrong = compareWindows(survey).filter(({ state }) => state === 'failing');

@@ -12,8 +12,8 @@ import {
   inheritsWindow,
   isOneModel,
   type Role,
-  type Setup,
   type WindowSetting,
+  type WindowSetup,
   winnerOf,
 } from '../../hermes/context/window-settings.js';
 import { sha256 } from '../../system/digest.js';
@@ -68,7 +68,7 @@ const lastServed = z.object({
 });
 
 /** With the context job's `memory`, a model that is not loaded or not asked counts with the window that it last had. */
-export async function surveyWindows(context: ProbeContext, setup: Setup, memory?: Memory): Promise<Survey> {
+export async function surveyWindows(context: ProbeContext, setup: WindowSetup, memory?: Memory): Promise<Survey> {
   const windowFor = (role: Role, endpoint: ModelEndpoint, answer: Answer): RoleWindow => {
     const window = windowOf(setup, role, endpoint, answer);
     const remembered = memory && recall(memory, window);
@@ -96,7 +96,7 @@ function recall(memory: Memory, { role, endpoint, answer, places }: RoleWindow):
   return last?.question === question ? { ...last.answer, isRemembered: true } : undefined;
 }
 
-function windowOf(setup: Setup, role: Role, endpoint: ModelEndpoint, answer: Answer): RoleWindow {
+function windowOf(setup: WindowSetup, role: Role, endpoint: ModelEndpoint, answer: Answer): RoleWindow {
   const places = configuredWindows(setup, role, endpoint);
   const served = answer.kind === 'window' ? answer : undefined;
   // Hermes checks its cache against a local server, but that check gets no number out of llama.cpp.
@@ -109,7 +109,7 @@ function windowOf(setup: Setup, role: Role, endpoint: ModelEndpoint, answer: Ans
 }
 
 /** Asks the endpoint's own server, and no other address, how much one request may hold. */
-async function probeWindow(context: ProbeContext, setup: Setup, endpoint: ModelEndpoint): Promise<Answer> {
+async function probeWindow(context: ProbeContext, setup: WindowSetup, endpoint: ModelEndpoint): Promise<Answer> {
   const { baseUrl, model, isLocal } = endpoint;
   if (!baseUrl || !mayBeOwnServer(endpoint)) return { kind: 'unreported' };
   const key = await findModelKey(context.stateDir, setup, endpoint);

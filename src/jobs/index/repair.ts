@@ -11,8 +11,7 @@ import { refuseIfStoreLocked } from '../../hermes/store/lock-files.js';
 import { stampStore } from '../../hermes/store/stamp.js';
 import { requireDiskSpace } from '../../system/disk-space.js';
 import { DAY } from '../../system/duration.js';
-import { Refusal } from '../../system/errors.js';
-import { unlessMissing } from '../../system/files.js';
+import { Refusal, unlessMissing } from '../../system/errors.js';
 import { bootId } from '../../system/process/proc.js';
 import { type ActionResult, type Intent, type OfferedRemedy, resultOfError } from '../remedy.js';
 import { currentHealth, failedWrites, isSound, recall, remember, verifiedFile } from './check-state.js';
@@ -120,12 +119,12 @@ async function repairStore(context: Acting, worker: IndexWorker, dir: string): P
     return await (isSound(health) ? resumeWrites(context, confirmed) : mend(context, confirmed));
   } catch (error) {
     signal.throwIfAborted();
-    return describeFailure(context, confirmed, error);
+    return failedRepair(context, confirmed, error);
   }
 }
 
 /** Whoever reads that a repair came to nothing asks first whether the messages are there, and are being stored. */
-async function describeFailure(context: Acting, confirmed: Confirmed, error: unknown): Promise<ActionResult> {
+async function failedRepair(context: Acting, confirmed: Confirmed, error: unknown): Promise<ActionResult> {
   const { worker, health, details } = confirmed;
   const before = details.messagesBefore;
   const counts =

@@ -11,7 +11,7 @@ import { SANDBOX_DROP_IN } from '../../hermes/installation/sandbox.js';
 import { tryWorker, WORKER_VARIABLES, type WorkerTrial } from '../../hermes/kanban/worker-trial.js';
 import { hasOldSandbox, type Launch, readLaunch } from '../../hermes/posture/launch.js';
 import { type Hazard, readSetup, variableOf } from '../../hermes/posture/setup.js';
-import { unitShape } from '../../secrets/manifest.js';
+import { unitShape } from '../../hermes/shapes.js';
 import { Refusal } from '../../system/errors.js';
 import { readText } from '../../system/files.js';
 import { namespacePrefix } from '../../system/linux/namespace.js';

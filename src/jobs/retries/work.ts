@@ -1,11 +1,12 @@
 // A card or a cron job: how it is told from others, and how it is given to Hermes's commands.
+
 import * as z from 'zod';
 import type { Cause } from '../../hermes/failure.js';
 import { DEFAULT_PROFILE, hermesCommand } from '../../hermes/home.js';
 import type { RunOptions } from '../../hermes/installation/run.js';
 import type { Some } from '../../system/group.js';
 import type { CommandResult } from '../../system/process/command.js';
-import { oneLine, shellWord, someOf } from '../../system/text.js';
+import { lastLine, oneLine, shellWord, someOf } from '../../system/text.js';
 import type { LookContext } from '../look-context.js';
 import { redactedQuote } from '../quote.js';
 
@@ -69,6 +70,6 @@ export function runOptions({ signal, shared }: LookContext): RunOptions {
 /** What a command that changed nothing had to say. Its exit code is 0 all the same. */
 export function complaintOf({ timedOut, stdout, stderr }: CommandResult): string {
   if (timedOut) return 'Hermes did not answer in time.';
-  const said = (stderr.trim() || stdout.trim()).split('\n').at(-1);
+  const said = lastLine(stderr.trim() || stdout.trim());
   return said ? redactedQuote(said, 300) : 'Hermes gave no reason.';
 }

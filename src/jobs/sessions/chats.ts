@@ -24,17 +24,18 @@ export interface OwnedChat extends Chat {
 
 const READER = new URL('../../hermes/sessions/read-chats.js', import.meta.url);
 
-const cached = stampCache<{ chats?: Chat[] }>();
+const cached = stampCache<Promise<Chat[]>>();
 
 /** An unchanged store is not read again. */
 export async function readChats({ settings, signal }: Context, profile: Profile): Promise<OwnedChat[]> {
   const host = gatewayHost(profile);
   const address = chatAddress(profile, host);
   if (!address) return [];
-  const known = cached(profile.dir, stampOfChats(address), () => ({}));
   const reader = inReader<typeof import('../../hermes/sessions/read-chats.js')>(READER, { signal });
-  known.chats ??= await reader.readChats(address, Date.now() - settings.loop_window);
-  return known.chats.map((chat) => ({ ...chat, profile, host }));
+  const chats = await cached(profile.dir, stampOfChats(address), () =>
+    reader.readChats(address, Date.now() - settings.loop_window),
+  );
+  return chats.map((chat) => ({ ...chat, profile, host }));
 }
 
 export async function chatsOf(context: Context, profiles: Profile[]): Promise<OwnedChat[]> {

@@ -5,6 +5,7 @@ import { stateDbPath } from '../../hermes/home.js';
 import { type Spender, sumOf, type Use } from '../../hermes/spend/use.js';
 import { redact } from '../../secrets/redact.js';
 import { DAY } from '../../system/duration.js';
+import { stampCache } from '../../system/files.js';
 import { inReader } from '../../system/process/reader.js';
 import { counted, oneLine } from '../../system/text.js';
 import { titleOf } from '../quote.js';
@@ -20,25 +21,23 @@ const readingsShape = z.record(
   z.array(z.object({ at: z.number(), usd: z.number(), tokens: z.number(), calls: z.number() })),
 );
 
-const cache = new Map<string, { stamp: string; spenders: Spender[] }>();
+const cached = stampCache<Promise<Spender[]>>();
 
 /** An unchanged store costs two `stat` calls. */
-export async function readSpenders({ profile, memory, settings, signal }: Context): Promise<Spender[]> {
+export function readSpenders({ profile, memory, settings, signal }: Context): Promise<Spender[]> {
   const path = stateDbPath(profile);
   const minTurnCalls = Math.min(MIN_TURN_CALLS, settings.max_turn_calls ?? MIN_TURN_CALLS);
-  const stamp = `${contentStamp(path)} ${minTurnCalls}`;
-  const known = cache.get(path);
-  if (known?.stamp === stamp) return known.spenders;
-  const { spenders, readings } = await inReader<typeof import('../../hermes/spend/query.js')>(QUERY, {
-    signal,
-  }).readSpending(path, {
-    since: Date.now() - (HABIT_DAYS + 1) * DAY,
-    minTurnCalls,
-    readings: memory.get('readings', readingsShape) ?? {},
+  return cached(path, `${contentStamp(path)} ${minTurnCalls}`, async () => {
+    const { spenders, readings } = await inReader<typeof import('../../hermes/spend/query.js')>(QUERY, {
+      signal,
+    }).readSpending(path, {
+      since: Date.now() - (HABIT_DAYS + 1) * DAY,
+      minTurnCalls,
+      readings: memory.get('readings', readingsShape) ?? {},
+    });
+    memory.set('readings', readings);
+    return spenders;
   });
-  memory.set('readings', readings);
-  cache.set(path, { stamp, spenders });
-  return spenders;
 }
 
 export function useSince({ slices }: Spender, since: number): Use {

@@ -17,7 +17,7 @@ export function searchForKeys(dir: string, needles: Needle[], skipped: string[])
   const namesIn = searchFor(needles);
   return [...filesUnder(dir)]
     .filter((path) => !skipped.includes(path))
-    .flatMap((path) => (unlessClosed(() => withFile(path, namesIn)) ?? []).map((name) => ({ path, name })));
+    .flatMap((path) => (unlessOutOfReach(() => withFile(path, namesIn)) ?? []).map((name) => ({ path, name })));
 }
 
 /** Gives the names of those that an open file holds. */
@@ -37,7 +37,7 @@ export function searchFor(needles: Needle[]): (fd: number, size: number) => stri
 
 /** Links are not followed, so the search stays inside the home. */
 function* filesUnder(dir: string): Generator<string> {
-  for (const entry of unlessClosed(() =>
+  for (const entry of unlessOutOfReach(() =>
     reach(dir, 'read', (folder) => readdirSync(folder, { withFileTypes: true })),
   ) ?? []) {
     if (entry.isFile()) yield join(dir, entry.name);
@@ -46,7 +46,7 @@ function* filesUnder(dir: string): Generator<string> {
 }
 
 /** The agent's files come and go, and those that its containers wrote may belong to root. */
-function unlessClosed<T>(read: () => T): T | undefined {
+function unlessOutOfReach<T>(read: () => T): T | undefined {
   try {
     return read();
   } catch (error) {

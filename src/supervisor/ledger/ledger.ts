@@ -1,8 +1,8 @@
 import { existsSync, readlinkSync, renameSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import Database from 'better-sqlite3';
-import { codeOf, KnownError, messageOf, unlessFailing } from '../../system/errors.js';
-import { freeBytes, MIB, unlessMissing } from '../../system/files.js';
+import { codeOf, KnownError, messageOf, unlessFailing, unlessMissing } from '../../system/errors.js';
+import { freeBytes, MIB } from '../../system/files.js';
 import { MIGRATIONS } from './migrations.js';
 
 /** Given up when the disk fills, so that the intent can still be written and the alert queued. */

@@ -2,8 +2,8 @@ import { existsSync, mkdirSync, readFileSync, rmdirSync, rmSync } from 'node:fs'
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { Refusal } from '../errors.js';
-import { listDir, readText, unlessMissing, writeAtomically } from '../files.js';
+import { Refusal, unlessMissing } from '../errors.js';
+import { listDir, readText, writeAtomically } from '../files.js';
 import { currentAccount, doAsRoot, hasRoot, requireRoot } from '../process/privilege.js';
 import { removeAsRoot, writeAsRoot } from '../root-files.js';
 import { oneLine } from '../text.js';
