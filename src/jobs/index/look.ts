@@ -215,13 +215,17 @@ async function isSettledInMemory(context: IndexContext, checks: CheckState): Pro
   if (!store || !isSmall(store)) return false;
   const check = ({ deep }: IndexWorker): Promise<StoreHealth> => deep.checkInMemory(path, verifiedFile(context));
   const health = await withIndexReader(context, check).catch(() => context.signal.throwIfAborted());
-  const known = checks.examination?.health;
+  const { health: known, signs } = checks.examination ?? {};
   if (!health) return false;
+  if (isSound(health)) {
+    noteDeepCheck(checks, { stamp: store.content, health }, startedAt);
+    return true;
+  }
+  if (!known) return false;
   // Only the backups showed a changed message to be damage of the store. Here it looks like the index's.
-  const isAsKnown = known !== undefined && (known.storeDamage !== undefined || isSameHealth(known, health));
-  const found = isSound(health) ? health : isAsKnown && known;
-  if (found) noteDeepCheck(checks, { stamp: store.content, health: found }, startedAt);
-  return Boolean(found);
+  if (!isSameHealth(known, health) && (!known.storeDamage || (await mayBeMended(context, checks)))) return false;
+  noteDeepCheck(checks, { stamp: store.content, health: known, signs }, startedAt);
+  return true;
 }
 
 function looksSound(checks: CheckState): boolean {

@@ -53,6 +53,21 @@ test.for(['small', 'large'] as const)(
   },
 );
 
+test.for(['small', 'large'] as const)(
+  'a %s store that is restored in place, and whose index breaks before the next look, is no longer called damaged',
+  async (size) => {
+    const { path, lookAgain } = useStore(size);
+    copyFileSync(path, `${path}.saved`);
+    withStore(path, (db) => addMessage(db, 'newer than the copy'));
+    DAMAGE.D11(path);
+    expect(await lookAgain('deep')).toEqual(['store-damaged', 'copied']);
+    expect(await lookAgain()).toEqual(['store-damaged']);
+    copyFileSync(`${path}.saved`, path);
+    DAMAGE.D4(path);
+    expect(await lookAgain()).toEqual(['index-damaged', 'copied']);
+  },
+);
+
 test('an index that is rebuilt by hand is seen to be mended', async () => {
   const { path, lookAgain } = useStore('large');
   DAMAGE.D4(path);
