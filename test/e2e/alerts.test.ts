@@ -133,13 +133,14 @@ slow('after a reboot it arrives by ntfy with Telegram down', async () => {
 });
 
 test("Ctrl-C at sudo's prompt leaves the keys where they are, and the install goes on", async () => {
-  const type = `import os, pty, sys
+  // The pause is a person's: a signal that comes between sudo's prompt and its read would not end that read.
+  const type = `import os, pty, sys, time
 pid, terminal = pty.fork()
 if pid == 0: os.execvp("hermes-upkeep", ["hermes-upkeep", "install", "--yes"])
 try:
     while True:
         shown = os.read(terminal, 9999).decode(errors="replace"); print(shown, end="")
-        if "password for dev" in shown: os.write(terminal, b"\\x03")
+        if "password for dev" in shown: time.sleep(1); os.write(terminal, b"\\x03")
 except OSError: sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))`;
   await box.root("echo dev:secret | chpasswd; echo 'dev ALL=(ALL) ALL' >/etc/sudoers.d/dev");
   await configure();
