@@ -30,17 +30,17 @@ export function readAudience(profile: Profile, gateway: Gateway): Audience {
     const configured = key && SECTIONS.map((section) => valueAt(config, `${section}.${key}`)).find(Boolean);
     return String(gatewayVariable(profile, gateway, variable) || configured || '').match(/[^\s,]+/g) ?? [];
   };
-  const isSet = (variable: string, key?: string): boolean => isOn(list(variable, key).join());
+  const isEnabled = (variable: string, key?: string): boolean => isOn(list(variable, key).join());
   const paired = PAIRING_FOLDERS.flatMap((folder) =>
     Object.keys(readRecord(join(profile.dir, folder, 'telegram-approved.json')) ?? {}),
   );
   const listed = [...list('TELEGRAM_ALLOWED_USERS', 'allow_from'), ...list('GATEWAY_ALLOWED_USERS')];
-  const isOpen = isSet('TELEGRAM_ALLOW_ALL_USERS') || (listed.length === 0 && isSet('GATEWAY_ALLOW_ALL_USERS'));
+  const isOpen = isEnabled('TELEGRAM_ALLOW_ALL_USERS') || (listed.length === 0 && isEnabled('GATEWAY_ALLOW_ALL_USERS'));
   return {
     users: [...new Set([...listed, ...paired, ...(isOpen ? ['*'] : [])])],
     groupUsers: list('TELEGRAM_GROUP_ALLOWED_USERS', 'group_allow_from'),
     groupChats: list('TELEGRAM_GROUP_ALLOWED_CHATS', 'group_allowed_chats'),
-    needsMention: isSet('TELEGRAM_REQUIRE_MENTION', 'require_mention') || config.require_mention === true,
+    needsMention: isEnabled('TELEGRAM_REQUIRE_MENTION', 'require_mention') || config.require_mention === true,
   };
 }
 

@@ -31,6 +31,14 @@ function useStore(size: 'small' | 'large') {
   return { supervisor, profile, path, lookAgain };
 }
 
+function useDamagedStore(size: 'small' | 'large') {
+  const { path, lookAgain } = useStore(size);
+  copyFileSync(path, `${path}.saved`);
+  withStore(path, (db) => addMessage(db, 'newer than the copy'));
+  DAMAGE.D11(path);
+  return { path, lookAgain, putBack: () => copyFileSync(`${path}.saved`, path) };
+}
+
 test('a healthy small store is checked deeply with no copy on the disk', async () => {
   const { path, lookAgain } = useStore('small');
   expect([await lookAgain(), await lookAgain()]).toEqual([['index-healthy'], ['index-healthy']]);
@@ -42,13 +50,10 @@ test('a healthy small store is checked deeply with no copy on the disk', async (
 test.for(['small', 'large'] as const)(
   'a damaged %s store is copied once, and is seen to be mended in place',
   async (size) => {
-    const { path, lookAgain } = useStore(size);
-    copyFileSync(path, `${path}.saved`);
-    withStore(path, (db) => addMessage(db, 'newer than the copy'));
-    DAMAGE.D11(path);
+    const { lookAgain, putBack } = useDamagedStore(size);
     expect(await lookAgain('deep')).toEqual(['store-damaged', 'copied']);
     for (let looks = 0; looks < 2; looks++) expect(await lookAgain()).toEqual(['store-damaged']);
-    copyFileSync(`${path}.saved`, path);
+    putBack();
     expect(await lookAgain()).toContain('index-healthy');
   },
 );
@@ -56,13 +61,10 @@ test.for(['small', 'large'] as const)(
 test.for(['small', 'large'] as const)(
   'a %s store that is restored in place, and whose index breaks before the next look, is no longer called damaged',
   async (size) => {
-    const { path, lookAgain } = useStore(size);
-    copyFileSync(path, `${path}.saved`);
-    withStore(path, (db) => addMessage(db, 'newer than the copy'));
-    DAMAGE.D11(path);
+    const { path, lookAgain, putBack } = useDamagedStore(size);
     expect(await lookAgain('deep')).toEqual(['store-damaged', 'copied']);
     expect(await lookAgain()).toEqual(['store-damaged']);
-    copyFileSync(`${path}.saved`, path);
+    putBack();
     DAMAGE.D4(path);
     expect(await lookAgain()).toEqual(['index-damaged', 'copied']);
   },
