@@ -42,7 +42,7 @@ const options = new Command('npm run bench --')
   .option('--seed <number>', 'picks the text of the messages', wholeNumber, 1)
   .addOption(new Option('--parts <names...>', 'what to measure').choices(PARTS).default(USUAL_PARTS))
   .option('--runs <number>', 'each row is the median of this many', wholeNumber, 3)
-  .option('--all-peers', "run the peers' repairs on stores above 1,000 MB too")
+  .option('--all-peers', "run the peers' repairs and backups on stores above 1,000 MB too")
   .option('--generate-only', 'fill .cache/bench with the stores, and measure nothing')
   .parse()
   .opts<Options>();
@@ -86,14 +86,15 @@ async function benchStores(): Promise<void> {
         const cpuMs = await benchChecks(home, routineCpuMs.get(spec.layout));
         if (spec.megabytes === MAIN_SIZE) routineCpuMs.set(spec.layout, cpuMs);
       }
-      if (wants('repairs')) await benchRepairs(home, options.allPeers || spec.megabytes <= 2 * MAIN_SIZE);
+      const withPeers = options.allPeers || spec.megabytes <= 2 * MAIN_SIZE;
+      if (wants('repairs')) await benchRepairs(home, withPeers);
       if (
         wants('latency') &&
         spec === specs.findLast(({ layout, megabytes }) => layout === specs[0]?.layout && megabytes <= MAIN_SIZE)
       ) {
         await benchLatency(home);
       }
-      if (wants('backups') && spec.megabytes <= 2 * MAIN_SIZE) await benchBackups(home);
+      if (wants('backups')) await benchBackups(home, withPeers);
     });
   }
 }

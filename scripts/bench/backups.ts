@@ -11,7 +11,7 @@ import { DAMAGE } from '../../test/support/store-damage.js';
 import { until } from '../../test/support/until.js';
 import { onlyJob } from '../../test/support/watch.js';
 import type { Home } from './home.js';
-import { expectExit, measure } from './measure.js';
+import { expectExit, type Measured, measure } from './measure.js';
 import { realText } from './stores.js';
 import { addRow, time, times } from './table.js';
 
@@ -20,9 +20,15 @@ const MESSAGES_A_DAY = 2000;
 const MESSAGES_IN_TRICKLE = 120;
 const TRICKLE_MS = 500;
 
-export async function benchBackups(home: Home): Promise<void> {
-  await twoNights(home);
-  await trickle(home);
+export async function benchBackups(home: Home, withPeers: boolean): Promise<void> {
+  home.reset();
+  const first = await home.upkeep(['backup', 'now']);
+  const ours = `${time(first.wallMs)}, ${first.peakMb.toFixed(0)} MB`;
+  addRow({ measure: 'First backup', store: home.label, value: first.wallMs, ours });
+  if (withPeers) {
+    await secondNight(home);
+    await trickle(home);
+  }
   await restore(home);
 }
 
@@ -33,18 +39,16 @@ export function peer(name: 'litestream' | 'restic'): string {
   return join(PEERS, 'bin', name);
 }
 
-async function twoNights(home: Home): Promise<void> {
+async function secondNight(home: Home): Promise<void> {
   const { scratch, path, label } = home;
-  home.reset();
   const repository = join(scratch.home, 'restic');
   const env = { ...scratch.env, RESTIC_PASSWORD: 'bench', RESTIC_REPOSITORY: repository };
   expectExit(await run([peer('restic'), 'init'], { env }), 0, 'restic init');
-  const cpu = { ours: 0, peer: 0 };
-  for (const night of [1, 2]) {
-    if (night === 2) withStore(path, (db) => addMessages(db, MESSAGES_A_DAY, realText(home.spec)));
-    cpu.ours = (await home.upkeep(['backup', 'now'])).cpuMs;
-    cpu.peer = expectExit(await measure(() => start([peer('restic'), 'backup', path], { env })), 0, 'restic').cpuMs;
-  }
+  const restic = async (): Promise<Measured> =>
+    expectExit(await measure(() => start([peer('restic'), 'backup', path], { env })), 0, 'restic');
+  await restic();
+  withStore(path, (db) => addMessages(db, MESSAGES_A_DAY, realText(home.spec)));
+  const cpu = { ours: (await home.upkeep(['backup', 'now'])).cpuMs, peer: (await restic()).cpuMs };
   const [ours, theirs] = [join(scratch.stateDirectory, 'backups'), repository].map(bytesIn);
   addRow({
     measure: 'Two nights of backups',
