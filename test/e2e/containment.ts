@@ -27,8 +27,12 @@ export async function agentUses(hermes: Hermes, name: string, args: Record<strin
   return model.turns.at(-1).body.messages.findLast(({ role }) => role === 'tool').content;
 }
 
-/** A gateway looks for due jobs when it starts, and then only once a minute. Call it while the gateway is down. */
+/**
+ * A gateway looks for due jobs when it starts, and then only once a minute. Call it while the gateway is down.
+ * It is the profile's only job: in the sandbox, Hermes can drop the keys of one as another starts.
+ */
 export async function cronDueAtStart(hermes: Hermes, prompt: string): Promise<void> {
+  await hermes.box.sh(`rm -f ${hermes.home}/cron/jobs.json`);
   succeeded(await hermes.cli('cron', 'create', 'every 1h', prompt), 'cron create');
   await hermes.box.sh(
     `sed -i -E 's/("next_run_at": ")[^"]+/\\1'$(date -u +%FT%T+00:00)/ ${hermes.home}/cron/jobs.json`,
