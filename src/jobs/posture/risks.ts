@@ -9,7 +9,7 @@ import { inline } from '../../hermes/config/render.js';
 import { gatewayHost } from '../../hermes/gateway/process.js';
 import type { Profile } from '../../hermes/home.js';
 import { SANDBOX_DROP_IN } from '../../hermes/installation/sandbox.js';
-import { fallsShort, type Reading, readBaseline } from '../../hermes/posture/baseline.js';
+import { BACKEND, fallsShort, type Reading, readBaseline } from '../../hermes/posture/baseline.js';
 import { backendOf, containerHazards } from '../../hermes/posture/container.js';
 import { accessHazards, switchHazards } from '../../hermes/posture/hazards.js';
 import { hasOldSandbox, type Launch } from '../../hermes/posture/launch.js';
@@ -85,6 +85,7 @@ function fromReading(reading: Reading): Risk {
   const isFault = looseness >= faultFrom;
   if (!fallsShort(reading) && !isFault) return { key, looseness };
   let hint = `Run \`hermes-upkeep harden\`, or set it to ${oneLine(inline(target), 80)}.`;
+  if (key === BACKEND) hint = `Install Docker or Podman if you have neither. ${hint}`;
   if (source === 'managed') hint = `Have the administrator set it to ${oneLine(inline(target), 80)}.`;
   if (!fallsShort(reading)) hint = 'Tighten it, or list it under jobs.posture.accept with your reason.';
   return { key, looseness, problem: { message: `${describeReading(reading)}. ${risk}`, hint, isFault } };

@@ -9,7 +9,11 @@ test('a plain Hermes passes with advice, and a setting that weakens fails until 
   const first = await audit();
   expect(first.code).toBe(0);
   expect(first.findings).toContainEqual(
-    expect.objectContaining({ subject: 'terminal.backend', state: 'ok', hint: expect.stringContaining('harden') }),
+    expect.objectContaining({
+      subject: 'terminal.backend',
+      state: 'ok',
+      hint: expect.stringMatching(/Docker or Podman.*harden/),
+    }),
   );
 
   scratch.write('.hermes/config.yaml', 'agent: {max_turns: 70}\nsecurity: {tirith_enabled: false}\n');
