@@ -23,7 +23,10 @@ const WATCHING = { index: {}, cron: { schedule: '* * * * * *' }, backup: {}, jou
 const scratch = await Scratch.create();
 const store = join(scratch.hermesHome, 'state.db');
 const gateway = new StandIn(scratch);
-process.once('SIGINT', () => void scratch.remove().finally(() => process.exit(130)));
+const quit = (): void => void scratch.remove().finally(() => process.exit(130));
+process.once('SIGINT', quit);
+// A pager that is left early must not leave the daemon running.
+process.stdout.on('error', quit);
 try {
   await setUp();
   await breakIndex();
