@@ -1,7 +1,7 @@
 import { rmSync } from 'node:fs';
 import Database from 'better-sqlite3';
 import { readLayout } from '../../hermes/search-index/layout.js';
-import { type Connection, countOf, quoteName } from '../../hermes/store/open.js';
+import { type Connection, countOf, quoteName, SMALL_CACHE } from '../../hermes/store/open.js';
 import { ifReadable } from '../../hermes/store/result-codes.js';
 import { countRows } from '../../hermes/store/tables.js';
 import { bringBack, bringBackParents, findFork, type Rules } from './bring-back.js';
@@ -10,7 +10,7 @@ import { type MergedSchema, mergeSchemas } from './merged-schema.js';
 import { Remains } from './remains.js';
 import type { MergeReport, Note, TableReport } from './report.js';
 import { mendText, searchWitnesses } from './search-text.js';
-import { attachPast, PARTS_OF_CARD, rowsOf, SMALL_CACHE } from './table.js';
+import { attachPast, PARTS_OF_CARD, rowsOf } from './table.js';
 import { dropLater, followRenumbering, giveOrphansSessions, recount, tidySearchKeys } from './tidy.js';
 
 export interface MergeOptions extends Rules {

@@ -1,4 +1,4 @@
-import { type Connection, quoteName } from '../../hermes/store/open.js';
+import { type Connection, quoteName, SMALL_CACHE } from '../../hermes/store/open.js';
 import { hasResultCode, ifReadable } from '../../hermes/store/result-codes.js';
 import { MIB } from '../../system/files.js';
 import { type LongRow, LongText } from '../pages/long-text.js';
@@ -36,8 +36,6 @@ export interface Table {
 export const OWNERS: Record<string, string> = { session_id: 'sessions', task_id: 'tasks' };
 /** Hermes deletes the rows of these tables only with their card. */
 export const PARTS_OF_CARD: Record<string, string> = { task_comments: 'comments', task_runs: 'runs' };
-/** For a file that is read or written once, from end to end. A merge has several open. */
-export const SMALL_CACHE = 'cache_size = -2000';
 const TIME_COLUMNS = ['timestamp', 'created_at', 'started_at'];
 const LONG_TEXT_BYTES = MIB;
 const TEXT_COLUMNS = /content$|^tool_calls$|^reasoning|_items$/;

@@ -14,6 +14,9 @@ export { classifyError, hasResultCode } from './result-codes.js';
 
 export type Connection = Database.Database;
 
+/** For a file that is read once, from end to end: a large cache would only add to the peak. */
+export const SMALL_CACHE = 'cache_size = -2000';
+
 /** How long a statement waits for another process's lock. */
 const BUSY_TIMEOUT_MS = 2000;
 const READ_LOCK_PATIENCE_MS = 3000;

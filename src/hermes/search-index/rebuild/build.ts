@@ -1,5 +1,5 @@
 import { Refusal } from '../../../system/errors.js';
-import { type Connection, openOwnCopy, thenClose } from '../../store/open.js';
+import { type Connection, openOwnCopy, SMALL_CACHE, thenClose } from '../../store/open.js';
 import { ifReadable } from '../../store/result-codes.js';
 import { type Damage, TRIGRAM_INDEX } from '../health.js';
 import { BACKFILL_KEYS, sourceQuery, tableSql } from '../index-sql.js';
@@ -27,6 +27,7 @@ export interface BuiltIndex extends DraftIndex {
 export function buildDrafts(snapshot: string, draftPath: string, damage: Damage[], hints: RebuildHints): BuiltIndex[] {
   return thenClose(openOwnCopy(snapshot), (db) => {
     const layout = readLayout(db);
+    db.pragma(SMALL_CACHE);
     openOwnCopy(draftPath, { mayCreate: true }).close();
     attachDraft(db, draftPath);
     return chooseIndexes(layout, damage).map((index) => {
