@@ -16,7 +16,7 @@ export function attachDraft(db: Connection, path: string): void {
   // A draft is thrown away after any crash, and is read from end to end, for which large pages are quicker.
   db.exec('PRAGMA draft.page_size = 65536; PRAGMA draft.synchronous = OFF; PRAGMA draft.journal_mode = MEMORY');
   // SQLite sized the cache in small pages, and would fill sixteen times as much memory with large ones.
-  db.pragma('draft.cache_size = -16000');
+  db.pragma('draft.cache_size = -4000');
 }
 
 /** The rows that the draft should hold, with its columns named as in its copy of the text. */
