@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { defaultProfile } from '#src/hermes/home.js';
 import { indexJob } from '#src/jobs/index/job.js';
@@ -106,7 +107,9 @@ test('the daemon writes nothing to the store during `hermes pause`, also one tha
 test('a gateway that has given up on a sound store is restarted, and the proof is its next message', async () => {
   const { scratch, path, gateway, pid } = await useGateway();
   scratch.start(['run']);
-  logLine(scratch, 'errors', `state.db at ${path} is structurally corrupt (malformed)`, Date.now() + 1000);
+  // A line counts only if it is clearly later than the gateway's start.
+  await sleep(1000);
+  logLine(scratch, 'errors', `state.db at ${path} is structurally corrupt (malformed)`);
   expect(await scratch.telegram.alert(/gateway restarted to store messages again/)).toContain(
     'no message to store since',
   );
