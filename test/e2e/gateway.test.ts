@@ -3,6 +3,7 @@ import { ADMISSIONS } from '../support/admissions.js';
 import { IS_THOROUGH, slow, useBox, useHermes } from '../support/fixtures.js';
 import { CHECKOUT } from '../support/layouts.js';
 import { succeeded } from '../support/process.js';
+import { HERMES_BOT_TOKEN } from '../support/telegram.js';
 import { refusals } from '../support/telegram-errors.js';
 import { until } from '../support/until.js';
 import { watch } from '../support/watch.js';
@@ -99,8 +100,13 @@ test('a poller that died in silence is restarted once a message waits, with one 
   const deaf = await hermes.pid();
   await hermes.ready();
   const daemon = await watchGateway({ warm_up: '1s', deaf_after: '1s' });
-  telegram.fail('getUpdates', 'hang', { times: 1 });
-  await until('the poll to hang', () => !telegram.isPolled());
+  // Hermes tries again when a poll times out, so every poll hangs until a new poller starts.
+  const from = telegram.calls.length;
+  const hasCalled = (name) =>
+    telegram.calls.slice(from).some(({ token, method }) => token === HERMES_BOT_TOKEN && method === name);
+  const when = ({ token }) => token === HERMES_BOT_TOKEN && !hasCalled('deleteWebhook');
+  onTestFinished(telegram.fail('getUpdates', 'hang', { when }));
+  await until('a poll to hang', () => hasCalled('getUpdates') && !telegram.isPolled());
   telegram.say('Anybody there?');
 
   expect(await daemon.alert(/gateway restarted/)).toContain('Telegram holds 1 update for the bot');
